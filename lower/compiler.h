@@ -1,0 +1,60 @@
+// The compiler as its callers see it. This header includes nothing of LLVM or MLIR.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/status/statusor.h>
+#include <axle/abi.h>
+#include <axle/graph.h>
+
+namespace axle::lower {
+
+enum class Stage { axle, fused, tiles, kernels, llvm, assembly, ptx };
+
+struct Options {
+  AxleTarget target = AXLE_CPU;
+  // The CPU variants to generate, the fastest first. Empty means the best one that this machine runs.
+  std::vector<std::string> cpu_variants;
+  // Verify the IR after every pass, and not only on entry.
+  bool verify_each = false;
+  // Report the time of each pass on stderr.
+  bool time_passes = false;
+};
+
+// Every CPU variant of this machine's architecture, the fastest first.
+std::vector<std::string> all_cpu_variants();
+
+// Why --target=cuda cannot be compiled on this machine, or OK. The emulated target and PTX dumps need no toolkit.
+absl::Status cuda_toolkit_status();
+
+// A verified model in the axle dialect.
+class Module {
+ public:
+  static absl::StatusOr<Module> from_graph(const graph::Graph& graph);
+  // Reads what dump(Stage::axle) prints. `file` names the text in errors.
+  static absl::StatusOr<Module> parse(std::string_view text, std::string_view file);
+
+  // The name, params and functions, with no code. It lives as long as the module.
+  const AxleProgram& signature() const;
+
+  // The program after `stage`, for the first CPU variant.
+  absl::StatusOr<std::string> dump(Stage stage, const Options& options) const;
+
+  // The bytes of a position-independent object file that exports NAME_program and needs only the C library.
+  absl::StatusOr<std::string> compile(const Options& options) const;
+
+  // Compiles that same object and links it into this process; on the reference target, wraps the evaluator instead.
+  absl::StatusOr<std::shared_ptr<const AxleProgram>> load(const Options& options) const;
+
+  struct State;
+
+ private:
+  explicit Module(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace axle::lower

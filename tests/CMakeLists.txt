@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# axle_add_test(NAME SOURCES files... LIBRARIES targets...) makes one GoogleTest program and registers its tests.
+function(axle_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  # Tests are long to compile and spend their time in the libraries.
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+endfunction()
+
+add_subdirectory(types)
+add_subdirectory(trace)
+add_subdirectory(runtime)
+add_subdirectory(lower)
+add_subdirectory(conformance)
+add_subdirectory(tools)

@@ -1,0 +1,144 @@
+#include <axle/extent.h>
+
+#include <algorithm>
+#include <compare>
+#include <limits>
+#include <utility>
+
+namespace axle {
+namespace {
+
+using Factor = Extent::Factor;
+constexpr std::int64_t largest = std::numeric_limits<std::int64_t>::max();
+
+std::int64_t saturating_add(std::int64_t a, std::int64_t b) {
+  std::int64_t sum = 0;
+  return __builtin_add_overflow(a, b, &sum) ? largest : sum;
+}
+
+std::int64_t saturating_multiply(std::int64_t a, std::int64_t b) {
+  std::int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? largest : product;
+}
+
+std::int64_t divide_up(std::int64_t a, std::int64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
+
+std::strong_ordering compare_factors(const Extent::Term& a, const Extent::Term& b) {
+  return std::lexicographical_compare_three_way(a.factors.begin(), a.factors.end(), b.factors.begin(), b.factors.end(),
+                                                [](const auto& x, const auto& y) { return x->text <=> y->text; });
+}
+
+Factor combine(Factor::Kind kind, const std::string& name, const Extent& a, const Extent& b, std::int64_t least,
+               std::int64_t bound) {
+  return {kind, "", a, b, least, bound, name + "(" + a.to_string() + ", " + b.to_string() + ")"};
+}
+
+}  // namespace
+
+Extent::Extent(Factor factor) { terms_.push_back({1, {std::make_shared<const Factor>(std::move(factor))}}); }
+
+Extent Extent::dynamic(std::string_view origin, std::int64_t bound) {
+  const std::string name(origin);
+  return Extent(
+      Factor{Factor::Kind::dynamic, name, 0, 0, 0, bound, "up_to(" + name + ", " + std::to_string(bound) + ")"});
+}
+
+std::int64_t Extent::evaluate(std::int64_t Factor::* end) const {
+  std::int64_t sum = constant_;
+  for (const Term& term : terms_) {
+    std::int64_t product = term.coefficient;
+    for (const auto& factor : term.factors) product = saturating_multiply(product, *factor.*end);
+    sum = saturating_add(sum, product);
+  }
+  return sum;
+}
+
+std::int64_t Extent::least() const { return evaluate(&Factor::least); }
+std::int64_t Extent::bound() const { return evaluate(&Factor::bound); }
+
+std::string_view Extent::origin() const {
+  if (constant_ != 0 || terms_.size() != 1 || terms_[0].coefficient != 1 || terms_[0].factors.size() != 1) return {};
+  return terms_[0].factors[0]->origin;
+}
+
+std::string Extent::to_string() const {
+  std::string text;
+  for (const Term& term : terms_) {
+    if (!text.empty()) text += " + ";
+    if (term.coefficient != 1) text += std::to_string(term.coefficient) + " * ";
+    for (const auto& factor : term.factors) text += (&factor == term.factors.data() ? "" : " * ") + factor->text;
+  }
+  if (text.empty()) return std::to_string(constant_);
+  return constant_ == 0 ? text : text + " + " + std::to_string(constant_);
+}
+
+bool Extent::is_multiple_of(std::int64_t n) const {
+  return constant_ % n == 0 && std::ranges::all_of(terms_, [n](const Term& term) { return term.coefficient % n == 0; });
+}
+
+void Extent::add(Term term) {
+  if (term.coefficient == 0) return;
+  std::ranges::sort(term.factors, {}, [](const auto& factor) -> const std::string& { return factor->text; });
+  const auto place = std::ranges::find_if(terms_, [&](const Term& other) { return compare_factors(other, term) >= 0; });
+  if (place != terms_.end() && compare_factors(*place, term) == 0) {
+    place->coefficient = saturating_add(place->coefficient, term.coefficient);
+  } else {
+    terms_.insert(place, std::move(term));
+  }
+}
+
+bool operator==(const Extent& a, const Extent& b) {
+  return a.constant_ == b.constant_ && std::ranges::equal(a.terms_, b.terms_, [](const auto& x, const auto& y) {
+           return x.coefficient == y.coefficient && compare_factors(x, y) == 0;
+         });
+}
+
+Extent operator+(const Extent& a, const Extent& b) {
+  Extent sum = a;
+  sum.constant_ = saturating_add(a.constant_, b.constant_);
+  for (const Extent::Term& term : b.terms_) sum.add(term);
+  return sum;
+}
+
+Extent operator*(const Extent& a, const Extent& b) {
+  Extent product = saturating_multiply(a.constant_, b.constant_);
+  for (const Extent::Term& y : b.terms_) product.add({saturating_multiply(a.constant_, y.coefficient), y.factors});
+  for (const Extent::Term& x : a.terms_) {
+    product.add({saturating_multiply(x.coefficient, b.constant_), x.factors});
+    for (const Extent::Term& y : b.terms_) {
+      Extent::Term term = {saturating_multiply(x.coefficient, y.coefficient), x.factors};
+      term.factors.insert(term.factors.end(), y.factors.begin(), y.factors.end());
+      product.add(std::move(term));
+    }
+  }
+  return product;
+}
+
+Extent Extent::ceil_div(const Extent& a, const Extent& b) {
+  const std::int64_t least = divide_up(a.least(), b.bound());
+  const std::int64_t bound = divide_up(a.bound(), b.least());
+  if (least == bound) return least;
+  if (b.is_static() && a.is_multiple_of(b.constant_)) {
+    Extent quotient = a;
+    quotient.constant_ /= b.constant_;
+    for (Term& term : quotient.terms_) term.coefficient /= b.constant_;
+    return quotient;
+  }
+  return Extent(combine(Factor::Kind::ceil_div, "ceil_div", a, b, least, bound));
+}
+
+Extent Extent::min(const Extent& a, const Extent& b) {
+  if (a == b || a.bound() <= b.least()) return a;
+  if (b.bound() <= a.least()) return b;
+  return Extent(
+      combine(Factor::Kind::min, "min", a, b, std::min(a.least(), b.least()), std::min(a.bound(), b.bound())));
+}
+
+Extent Extent::max(const Extent& a, const Extent& b) {
+  if (a == b || a.least() >= b.bound()) return a;
+  if (b.least() >= a.bound()) return b;
+  return Extent(
+      combine(Factor::Kind::max, "max", a, b, std::max(a.least(), b.least()), std::max(a.bound(), b.bound())));
+}
+
+}  // namespace axle

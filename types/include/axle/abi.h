@@ -1,0 +1,152 @@
+/* What a compiled object tells the runtime. The object exports one symbol, NAME_program, an AxleProgram. Every field is
+ * eight bytes wide, so the layout is the same on all supported machines. Applications use <axle/runtime.h> instead. */
+#ifndef AXLE_ABI_H
+#define AXLE_ABI_H
+
+#include <stdint.h>
+
+#define AXLE_ABI_VERSION 1
+/* The runtime aligns weights and the workspace to this many bytes. Arguments need only their element's alignment. */
+#define AXLE_ALIGNMENT 256
+
+typedef enum AxleDType {
+  AXLE_F64,
+  AXLE_F32,
+  AXLE_F16,
+  AXLE_BF16,
+  AXLE_I64,
+  AXLE_I32,
+  AXLE_I8,
+  AXLE_U8,
+  AXLE_BOOL
+} AxleDType;
+
+typedef enum AxleTarget { AXLE_CPU, AXLE_CUDA, AXLE_CUDA_EMULATED, AXLE_REFERENCE } AxleTarget;
+
+typedef struct AxleAxisInfo {
+  const char* name;
+  int64_t size;    /* the static extent, or the bound of a dynamic one */
+  int64_t dynamic; /* which of the function's dynamic extents this is, or -1 */
+} AxleAxisInfo;
+
+/* A dense row-major tensor. */
+typedef struct AxleTensorInfo {
+  const char* name;
+  int64_t dtype; /* AxleDType */
+  int64_t rank;
+  const AxleAxisInfo* axes;
+  const void* data; /* the contents of a constant; null for params and arguments */
+} AxleTensorInfo;
+
+typedef struct AxleFunctionInfo {
+  const char* name;
+  int64_t input_count;
+  int64_t output_count;
+  const AxleTensorInfo* arguments; /* inputs, then outputs */
+  int64_t dynamic_count;           /* each dynamic extent is that of at least one input axis */
+} AxleFunctionInfo;
+
+typedef enum AxleCheckKind { AXLE_CHECK_INDEX, AXLE_CHECK_DIVISOR, AXLE_CHECK_NOT_EMPTY } AxleCheckKind;
+
+/* A condition on data that kernels test. */
+typedef struct AxleCheckInfo {
+  int64_t kind;         /* AxleCheckKind */
+  const char* argument; /* the input or param that the tested values come from, or "" */
+  const char* axis;     /* the axis that is indexed or must not be empty, or "" */
+  const char* source;   /* file:line */
+} AxleCheckInfo;
+
+/* Zero until a check fails. It lives where the kernels run. Once it is set, no kernel changes it, follows an unchecked
+ * index or writes anything that outlasts the call: CUDA kernels see to that themselves, and on the CPU `launch` must do
+ * nothing. */
+typedef struct AxleFault {
+  int64_t check; /* 1 + the position in AxleProgram.checks */
+  int64_t value; /* the offending index */
+  int64_t bound; /* the extent that it had to be below */
+} AxleFault;
+
+/* One launch. Tasks are independent, and how they are shared out changes no result. */
+typedef struct AxleLaunch {
+  int64_t kernel;           /* position in AxleVariant.kernels */
+  int64_t tasks;            /* may be 0 */
+  int64_t bytes;            /* the least memory traffic */
+  int64_t operations;       /* scalar operations, weighted by cost */
+  const char* source;       /* file:line */
+  const int64_t* arguments; /* AxleKernel.argument_count addresses and extents, valid until `launch` returns */
+} AxleLaunch;
+
+/* What a launch program runs on. The program itself runs on the host, and only passes tensor addresses on. */
+typedef struct AxleFrame {
+  void (*launch)(struct AxleFrame* frame, const AxleLaunch* launch);
+  void* const* weights;   /* as in AxleProgram.weights */
+  void* const* arguments; /* as in AxleFunctionInfo.arguments */
+  const int64_t* extents; /* the dynamic extents */
+  void* workspace;
+  AxleFault* fault;
+  const void* context; /* AxleEntry.context */
+} AxleFrame;
+
+/* The code of one function. */
+typedef struct AxleEntry {
+  int64_t (*workspace_bytes)(const int64_t* extents);
+  void (*run)(AxleFrame* frame);
+  const void* context; /* null except on the reference target, whose `run` evaluates the function with no launch */
+} AxleEntry;
+
+/* One thread of an emulated CUDA block. Blocks and grids have one dimension. */
+typedef struct AxleEmulatedThread {
+  int64_t thread;
+  int64_t block;
+  int64_t block_count;
+  void* shared; /* AxleKernel.shared_bytes for the block */
+  void (*barrier)(struct AxleEmulatedThread* self);
+  /* All 32 threads of a warp call this together; each receives the value that the thread at `lane` passed. */
+  uint32_t (*shuffle)(struct AxleEmulatedThread* self, uint32_t value, uint32_t lane);
+  /* Called before each access to global memory, so that a misaligned or stray one faults as it would on a GPU. */
+  void (*access)(struct AxleEmulatedThread* self, const void* address, int64_t bytes);
+} AxleEmulatedThread;
+
+/* A CUDA kernel is found in its image by name and takes each argument as a 64-bit parameter. It strides over its tasks,
+ * so any grid from 1 to `tasks` blocks is right. */
+typedef struct AxleKernel {
+  const char* name;
+  int64_t argument_count;
+  void (*run_tasks)(const int64_t* arguments, int64_t begin, int64_t end);  /* AXLE_CPU */
+  void (*run_thread)(const int64_t* arguments, AxleEmulatedThread* thread); /* AXLE_CUDA_EMULATED */
+  int64_t threads;                                                          /* in a CUDA block: a multiple of 32 */
+  int64_t shared_bytes;                                                     /* static shared memory of a CUDA block */
+} AxleKernel;
+
+/* The program compiled for one kind of machine: "x86-64-v4", "x86-64-v3", "x86-64-v2", "aarch64", "cuda" or
+ * "reference". */
+typedef struct AxleVariant {
+  const char* name;
+  const AxleEntry* entries; /* one for each function */
+  int64_t kernel_count;
+  const AxleKernel* kernels;
+} AxleVariant;
+
+typedef struct AxleImage {
+  int64_t capability; /* 80 for sm_80, 90 for sm_90a */
+  int64_t is_ptx;     /* PTX ends in a zero byte and serves every later GPU; a cubin serves its major version only */
+  const void* data;
+  int64_t size;
+} AxleImage;
+
+typedef struct AxleProgram {
+  int64_t abi_version;
+  const char* name;
+  int64_t target; /* AxleTarget */
+  int64_t weight_count;
+  const AxleTensorInfo* weights; /* params and constants; all static and read-only */
+  int64_t function_count;
+  const AxleFunctionInfo* functions;
+  int64_t check_count;
+  const AxleCheckInfo* checks;
+  int64_t variant_count;
+  const AxleVariant* variants; /* the fastest first */
+  int64_t image_count;
+  const AxleImage* images; /* AXLE_CUDA only; cubins first */
+} AxleProgram;
+
+#endif /* AXLE_ABI_H */

@@ -1,0 +1,39 @@
+// The result type of each primitive: its constexpr rule applied to run-time names, and then the extents compared.
+// Tracing and the dialect's verifier both call these.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include <axle/error_kind.h>
+#include <axle/primitives.h>
+#include <axle/tensor_type.h>
+
+namespace axle {
+
+struct TypeError {
+  ErrorKind kind;
+  // What is wrong, with the operands' axes, and a fix. It names neither the kind, the op nor the source line.
+  std::string message;
+};
+
+using Inferred = std::variant<TensorType, TypeError>;
+
+// The type itself if it is legal: distinct axis names that are C identifiers, and all within the limits.
+Inferred infer_leaf(const TensorType& type);
+// For every op but cast.
+Inferred infer_map(ScalarOp op, std::span<const TensorType> operands);
+Inferred infer_cast(const TensorType& x, DType to);
+// Reduces exactly `axes`, which may be none.
+Inferred infer_reduce(Reduction reduction, const TensorType& x, std::span<const std::string_view> axes);
+Inferred infer_gather(const TensorType& table, const TensorType& ids, std::string_view axis);
+Inferred infer_rename(const TensorType& x, std::string_view from, std::string_view to);
+Inferred infer_order(const TensorType& x, std::span<const std::string_view> axes);
+Inferred infer_broadcast(const TensorType& x, std::span<const Dim> dims);
+
+// Whether a model, function, argument or axis may have this name.
+bool is_identifier(std::string_view name);
+
+}  // namespace axle
