@@ -2,6 +2,7 @@
 // Tracing and the dialect's verifier both call these.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,6 +10,7 @@
 
 #include <axle/error_kind.h>
 #include <axle/primitives.h>
+#include <axle/signature.h>
 #include <axle/tensor_type.h>
 
 namespace axle {
@@ -33,6 +35,16 @@ Inferred infer_rename(const TensorType& x, std::string_view from, std::string_vi
 Inferred infer_order(const TensorType& x, std::span<const std::string_view> axes);
 Inferred infer_broadcast(const TensorType& x, std::span<const Dim> dims);
 
+// It views the type's names.
+rules::Signature signature_of(const TensorType& type);
+// The type for the verdict of a rule whose result takes each extent from the operands' axes of that name, which must
+// all agree.
+Inferred infer_by_name(const rules::Verdict& verdict, std::span<const TensorType> operands);
+
+// Why a name is past the limit on its length, if it is. `role` is what it names, as in "param".
+std::optional<TypeError> check_name_length(std::string_view role, std::string_view name);
+// Why a model, function, argument or axis may not have this name, if it may not.
+std::optional<TypeError> check_identifier(std::string_view role, std::string_view name);
 // Whether a model, function, argument or axis may have this name.
 bool is_identifier(std::string_view name);
 

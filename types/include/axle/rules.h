@@ -1,0 +1,239 @@
+// The rule of each op for axis names and element types. `Tensor` evaluates it while C++ compiles; <axle/infer.h>
+// evaluates it for tracing and for the verifier.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include <axle/primitives.h>
+#include <axle/signature.h>
+
+namespace axle::rules {
+
+// The conditions that rules are made of. Each is empty when it holds.
+namespace require {
+
+using Failure = std::optional<Violation>;
+
+constexpr Failure distinct(const Names& axes) {
+  Names seen;
+  for (const std::string_view axis : axes) {
+    if (seen.contains(axis)) {
+      return Violation{
+          ErrorKind::DuplicateAxis, {"axis '", axis, "' would appear twice"}, "name it once, or rename one of them"};
+    }
+    seen.push_back(axis);
+  }
+  return {};
+}
+
+constexpr Failure present(const Names& axes, const Signature& x) {
+  const Names missing = axes.without(x.axes);
+  if (missing.empty()) return distinct(axes);
+  return Violation{ErrorKind::AxisNotFound, {"there is no axis '", missing[0], "'"}, "name an axis that it has"};
+}
+
+constexpr Failure subset(const Names& axes, const Names& of, std::string_view owner, std::string_view fix) {
+  const Names missing = axes.without(of);
+  if (missing.empty()) return {};
+  return Violation{ErrorKind::ShapeMismatch, {"axis '", missing[0], "' is missing from ", owner}, fix};
+}
+
+constexpr Failure dtype(bool holds, std::string_view needed, DType found) {
+  if (holds) return {};
+  return Violation{ErrorKind::DTypeMismatch, {"expected ", needed, ", found ", name_of(found)}, "convert it with cast"};
+}
+
+constexpr Failure same_dtype(DType a, DType b) {
+  if (a == b) return {};
+  return Violation{ErrorKind::DTypeMismatch,
+                   {"element types ", name_of(a), " and ", name_of(b), " differ"},
+                   "convert one with cast"};
+}
+
+constexpr Failure within(Domain domain, DType found) {
+  if (domain == Domain::number) return dtype(found != DType::boolean, "integers or floats", found);
+  if (domain == Domain::floating) return dtype(is_float(found), "floats", found);
+  if (domain == Domain::boolean) return dtype(found == DType::boolean, "bool", found);
+  return {};
+}
+
+// Whether a number of this kind can take the type, whatever its value.
+constexpr Failure adoptable(DType number, DType tensor) {
+  if (!is_float(number) || is_float(tensor)) return {};
+  return Violation{ErrorKind::DTypeMismatch,
+                   {"a floating number cannot become ", name_of(tensor)},
+                   "write an integer, or use a float tensor"};
+}
+
+}  // namespace require
+
+// A tensor with these axes. Every rule that adds or renames an axis ends here.
+constexpr Verdict leaf(DType dtype, const Names& axes) {
+  if (const auto failure = require::distinct(axes)) return *failure;
+  static_assert(limits::rank == 16);
+  if (axes.size() > limits::rank) {
+    return Violation{ErrorKind::LimitExceeded, {"the rank is past the limit of 16"}, "use fewer axes"};
+  }
+  return Signature{dtype, axes};
+}
+
+constexpr bool is_condition(ScalarOp op, std::size_t operand) { return op == ScalarOp::where && operand == 0; }
+
+// The element type that an operand of a map must have, or takes if it is a number.
+constexpr DType operand_dtype(ScalarOp op, std::span<const Signature> operands, std::size_t operand) {
+  if (is_condition(op, operand)) return DType::boolean;
+  // DType lists floats before integers, and wide types before narrow ones.
+  DType widest = DType::boolean;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (is_condition(op, i)) continue;
+    if (!operands[i].is_number) return operands[i].dtype;
+    if (operands[i].dtype < widest) widest = operands[i].dtype;
+  }
+  return widest;
+}
+
+constexpr Verdict map(ScalarOp op, std::span<const Signature> operands) {
+  if (operands.size() != info_of(op).operands) {
+    return Violation{
+        ErrorKind::InvalidArgument, {"the number of operands is wrong for ", name_of(op)}, "pass as many as it takes"};
+  }
+  const Signature* largest = operands.data();
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const Signature& x = operands[i];
+    const DType needed = operand_dtype(op, operands, i);
+    const auto failure = x.is_number           ? require::adoptable(x.dtype, needed)
+                         : is_condition(op, i) ? require::dtype(x.dtype == needed, "a bool condition", x.dtype)
+                                               : require::same_dtype(needed, x.dtype);
+    if (failure) return *failure;
+    if (x.axes.size() > largest->axes.size()) largest = &x;
+  }
+  const DType dtype = operand_dtype(op, operands, operands.size() - 1);
+  if (const auto failure = require::within(info_of(op).domain, dtype)) return *failure;
+  for (const Signature& x : operands) {
+    const Names missing = x.axes.without(largest->axes);
+    if (missing.empty()) continue;
+    return Violation{ErrorKind::ShapeMismatch,
+                     {"no operand has both axis '", largest->axes.without(x.axes)[0], "' and axis '", missing[0], "'"},
+                     "give one operand all the axes with broadcast"};
+  }
+  return Signature{info_of(op).gives_bool ? DType::boolean : dtype, largest->axes};
+}
+
+constexpr Verdict cast(const Signature& x, DType to) { return Signature{to, x.axes}; }
+
+// Reduces exactly `axes`.
+constexpr Verdict reduce(Reduction reduction, const Signature& x, const Names& axes) {
+  if (const auto failure = require::present(axes, x)) return *failure;
+  if (const auto failure = require::within(reduction == Reduction::sum ? Domain::number : Domain::any, x.dtype)) {
+    return *failure;
+  }
+  if (gives_position(reduction) && axes.size() != 1) {
+    return Violation{ErrorKind::InvalidArgument, {"a position is along exactly one axis"}, "name one axis"};
+  }
+  return Signature{gives_position(reduction) ? DType::i32 : x.dtype, x.axes.without(axes)};
+}
+
+// A trace program that names no axis of a reduction means all of them.
+constexpr Names named_or_all(const Signature& x, const Names& axes) { return axes.empty() ? x.axes : axes; }
+
+// mean, variance and logsumexp.
+constexpr Verdict statistic(const Signature& x, const Names& axes) {
+  if (const auto failure = require::within(Domain::floating, x.dtype)) return *failure;
+  return reduce(Reduction::sum, x, named_or_all(x, axes));
+}
+
+constexpr Verdict gather(const Signature& table, const Signature& ids, std::string_view axis) {
+  if (const auto failure = require::present({axis}, table)) return *failure;
+  const bool is_index = ids.dtype == DType::i32 || ids.dtype == DType::i64;
+  if (const auto failure = require::dtype(is_index, "i32 or i64 ids", ids.dtype)) return *failure;
+  const Names added = ids.axes.without(table.axes.without({axis}));
+  Names axes;
+  for (const std::string_view name : table.axes) {
+    for (const std::string_view part : name == axis ? added : Names{name}) axes.push_back(part);
+  }
+  return leaf(table.dtype, axes);
+}
+
+constexpr Verdict rename(const Signature& x, std::string_view from, std::string_view to) {
+  if (const auto failure = require::present({from}, x)) return *failure;
+  Names axes;
+  for (const std::string_view name : x.axes) axes.push_back(name == from ? to : name);
+  return leaf(x.dtype, axes);
+}
+
+constexpr Verdict order(const Signature& x, const Names& axes) {
+  if (const auto failure = require::present(axes, x)) return *failure;
+  if (const auto failure = require::subset(x.axes, axes, "the order", "name every axis once")) return *failure;
+  return Signature{x.dtype, axes};
+}
+
+constexpr Verdict broadcast(const Signature& x, const Names& added) {
+  Names axes = x.axes;
+  for (const std::string_view name : added) axes.push_back(name);
+  return leaf(x.dtype, axes);
+}
+
+// A conversion to a declared Tensor type, which may only permute the axes.
+constexpr Verdict convert(const Signature& x, const Signature& to) {
+  constexpr std::string_view fix = "declare the same axes, in any order";
+  if (const auto failure = require::distinct(to.axes)) return *failure;
+  if (const auto failure = require::same_dtype(x.dtype, to.dtype)) return *failure;
+  if (const auto failure = require::subset(to.axes, x.axes, "the value", fix)) return *failure;
+  if (const auto failure = require::subset(x.axes, to.axes, "the declared type", fix)) return *failure;
+  return to;
+}
+
+constexpr Verdict dim(const Signature& x, std::string_view axis) {
+  if (const auto failure = require::present({axis}, x)) return *failure;
+  return x;
+}
+
+constexpr Verdict activation(Domain domain, const Signature& x) {
+  if (const auto failure = require::within(domain, x.dtype)) return *failure;
+  return x;
+}
+
+// Also log_softmax.
+constexpr Verdict softmax(const Signature& x, std::string_view axis) {
+  if (const auto failure = require::within(Domain::floating, x.dtype)) return *failure;
+  return dim(x, axis);
+}
+
+constexpr Verdict rms_norm(const Signature& x, const Signature& weight, std::string_view axis) {
+  if (const Verdict verdict = softmax(x, axis); verdict.violation) return verdict;
+  if (const auto failure = require::same_dtype(x.dtype, weight.dtype)) return *failure;
+  if (const auto failure = require::subset(weight.axes, x.axes, "the input", "rename it to an axis of the input")) {
+    return *failure;
+  }
+  return x;
+}
+
+constexpr Verdict layer_norm(const Signature& x, const Signature& weight, const Signature& bias,
+                             std::string_view axis) {
+  if (const Verdict verdict = rms_norm(x, weight, axis); verdict.violation) return verdict;
+  return rms_norm(x, bias, axis);
+}
+
+// The type in which formulas of several steps compute.
+constexpr DType working_dtype(DType dtype) { return is_narrow_float(dtype) ? DType::f32 : dtype; }
+
+constexpr Verdict cross_entropy(const Signature& logits, const Signature& targets, std::string_view axis) {
+  constexpr std::string_view fix = "give the targets exactly the logits' other axes";
+  if (const auto failure = require::dtype(is_float(logits.dtype), "float logits", logits.dtype)) return *failure;
+  if (const auto failure = require::dtype(is_integer(targets.dtype), "integer targets", targets.dtype)) return *failure;
+  if (const auto failure = require::present({axis}, logits)) return *failure;
+  const Names rows = logits.axes.without({axis});
+  if (const auto failure = require::subset(rows, targets.axes, "the targets", fix)) return *failure;
+  if (const auto failure = require::subset(targets.axes, rows, "the logits' other axes", fix)) return *failure;
+  return Signature{working_dtype(logits.dtype), rows};
+}
+
+constexpr Verdict cross_entropy_mean(const Signature& logits, const Signature& targets, std::string_view axis) {
+  const Verdict losses = cross_entropy(logits, targets, axis);
+  return losses.violation ? losses : statistic(losses.result, {});
+}
+
+}  // namespace axle::rules

@@ -1,0 +1,164 @@
+// Adds extents and limits to the rules, and words their errors.
+#include <axle/infer.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include <axle/limits.h>
+#include <axle/rules.h>
+
+namespace axle {
+namespace {
+
+using Operands = std::span<const TensorType>;
+
+TypeError error(ErrorKind kind, std::string problem, Operands operands, std::string_view fix) {
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    problem += i > 0 ? " and " : "; given ";
+    problem += operands[i].to_string();
+  }
+  return {kind, problem.append("; ").append(fix)};
+}
+
+TypeError error(const rules::Violation& violation, Operands operands) {
+  std::string problem;
+  for (const std::string_view piece : violation.problem) problem += piece;
+  return error(violation.kind, std::move(problem), operands, violation.fix);
+}
+
+rules::Names names_of(std::span<const Dim> dims) {
+  rules::Names names;
+  for (const Dim& dim : dims) names.push_back(dim.name);
+  return names;
+}
+
+std::optional<TypeError> check_dim(const Dim& dim) {
+  if (auto failure = check_identifier("axis", dim.name)) return failure;
+  if (dim.size() < 0) {
+    return error(ErrorKind::InvalidExtent, to_string(dim) + " is negative", {}, "give an extent of 0 or more");
+  }
+  if (dim.size() > limits::extent) {
+    return error(ErrorKind::LimitExceeded,
+                 to_string(dim) + " is past the extent limit of " + std::to_string(limits::extent), {},
+                 "use several axes");
+  }
+  return std::nullopt;
+}
+
+Inferred within_limits(TensorType type) {
+  // A double holds every product up to the limit exactly, and 16 extents cannot overflow it.
+  auto bytes = static_cast<double>(size_of(type.dtype));
+  for (const Dim& dim : type.dims) {
+    if (auto failure = check_dim(dim)) return *std::move(failure);
+    bytes *= static_cast<double>(dim.size());
+  }
+  if (bytes > static_cast<double>(limits::tensor_bytes)) {
+    return error(ErrorKind::LimitExceeded,
+                 type.to_string() + " is past the limit of " + std::to_string(limits::tensor_bytes) + " tensor bytes",
+                 {}, "use smaller extents or bounds");
+  }
+  return type;
+}
+
+// Each axis of the result takes its extent from the `dims` of its name, which must all agree.
+Inferred with_extents(const rules::Verdict& verdict, Operands operands, std::span<const Dim> dims) {
+  if (verdict.violation) return error(*verdict.violation, operands);
+  const auto first = [&](std::string_view name) -> const Dim& { return *std::ranges::find(dims, name, &Dim::name); };
+  for (const Dim& dim : dims) {
+    const Extent& expected = first(dim.name).extent;
+    if (dim.extent == expected) continue;
+    return error(ErrorKind::ShapeMismatch,
+                 "axis '" + dim.name + "' has the extents " + expected.to_string() + " and " + dim.extent.to_string(),
+                 operands,
+                 expected.is_static() && dim.extent.is_static()
+                     ? "make them equal or rename one; an extent of 1 never stretches, so leave that axis out"
+                     : "dynamic extents are equal only by origin, so take one from the other with x.dim(axis)");
+  }
+  TensorType type = {verdict.result.dtype, {}};
+  for (const std::string_view name : verdict.result.axes) type.dims.push_back(first(name));
+  return within_limits(std::move(type));
+}
+
+}  // namespace
+
+rules::Signature signature_of(const TensorType& type) { return {type.dtype, names_of(type.dims)}; }
+
+Inferred infer_by_name(const rules::Verdict& verdict, Operands operands) {
+  std::vector<Dim> dims;
+  for (const TensorType& x : operands) dims.insert(dims.end(), x.dims.begin(), x.dims.end());
+  return with_extents(verdict, operands, dims);
+}
+
+Inferred infer_leaf(const TensorType& type) {
+  return infer_by_name(rules::leaf(type.dtype, names_of(type.dims)), {&type, 1});
+}
+
+Inferred infer_map(ScalarOp op, Operands operands) {
+  std::vector<rules::Signature> signatures;
+  for (const TensorType& x : operands) signatures.push_back(signature_of(x));
+  return infer_by_name(rules::map(op, signatures), operands);
+}
+
+Inferred infer_cast(const TensorType& x, DType to) { return infer_by_name(rules::cast(signature_of(x), to), {&x, 1}); }
+
+Inferred infer_reduce(Reduction reduction, const TensorType& x, std::span<const std::string_view> axes) {
+  const rules::Verdict verdict = rules::reduce(reduction, signature_of(x), axes);
+  if (!verdict.violation && gives_position(reduction) && x.find(axes[0])->extent == 0) {
+    return error(ErrorKind::InvalidExtent, "axis '" + std::string(axes[0]) + "' is empty, so it has no position",
+                 {&x, 1}, "give it an extent of 1 or more");
+  }
+  return infer_by_name(verdict, {&x, 1});
+}
+
+Inferred infer_gather(const TensorType& table, const TensorType& ids, std::string_view axis) {
+  std::vector<Dim> dims = table.dims;
+  std::erase_if(dims, [&](const Dim& dim) { return dim.name == axis; });
+  dims.insert(dims.end(), ids.dims.begin(), ids.dims.end());
+  return with_extents(rules::gather(signature_of(table), signature_of(ids), axis), std::array{table, ids}, dims);
+}
+
+Inferred infer_rename(const TensorType& x, std::string_view from, std::string_view to) {
+  std::vector<Dim> dims = x.dims;
+  for (Dim& dim : dims) {
+    if (dim.name == from) dim.name = to;
+  }
+  return with_extents(rules::rename(signature_of(x), from, to), {&x, 1}, dims);
+}
+
+Inferred infer_order(const TensorType& x, std::span<const std::string_view> axes) {
+  return infer_by_name(rules::order(signature_of(x), axes), {&x, 1});
+}
+
+Inferred infer_broadcast(const TensorType& x, std::span<const Dim> dims) {
+  std::vector<Dim> all = x.dims;
+  all.insert(all.end(), dims.begin(), dims.end());
+  return with_extents(rules::broadcast(signature_of(x), names_of(dims)), {&x, 1}, all);
+}
+
+std::optional<TypeError> check_name_length(std::string_view role, std::string_view name) {
+  if (std::ssize(name) <= limits::name_bytes) return std::nullopt;
+  return error(ErrorKind::LimitExceeded,
+               "the " + std::string(role) + " name has " + std::to_string(name.size()) + " bytes, past the limit of " +
+                   std::to_string(limits::name_bytes),
+               {}, "shorten it");
+}
+
+std::optional<TypeError> check_identifier(std::string_view role, std::string_view name) {
+  if (is_identifier(name)) return std::nullopt;
+  if (auto failure = check_name_length(role, name)) return failure;
+  return error(ErrorKind::InvalidName,
+               "the " + std::string(role) + " name '" + std::string(name) + "' is no C identifier", {},
+               "use ASCII letters, digits and underscores, and do not start with a digit");
+}
+
+bool is_identifier(std::string_view name) {
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; };
+  return !name.empty() && std::ssize(name) <= limits::name_bytes && !is_digit(name[0]) &&
+         std::ranges::all_of(name, [&](char c) { return is_letter(c) || is_digit(c); });
+}
+
+}  // namespace axle
