@@ -1,0 +1,1 @@
+target_sources(axle_lower PRIVATE exponential.cc lanes.cc logarithm.cc math.cc periodic.cc)

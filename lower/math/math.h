@@ -1,0 +1,25 @@
+// Elementary functions as inline arithmetic, the same for every target, with no call into libm or libdevice.
+#pragma once
+
+#include <axle/primitives.h>
+#include <mlir/IR/Builders.h>
+#include <mlir/IR/Value.h>
+#include <mlir/IR/ValueRange.h>
+
+namespace axle::lower {
+
+struct MathFeatures {
+  bool fma = false;
+  bool avx512 = false;
+  bool nvptx = false;
+};
+
+// Emits exp, log, log1p, tanh, erf, sin, cos, pow, rsqrt or remainder on f32 or f64 operands of one type: a scalar, or
+// a vector with one dimension that is a power of two. Any bits are safe in a lane that the caller ignores.
+//
+// The code uses the arith, math, vector, scf and llvm dialects. It recovers rounding errors, so later passes must not
+// contract or reassociate it.
+mlir::Value emit_math(mlir::ImplicitLocOpBuilder& b, ScalarOp op, mlir::ValueRange operands,
+                      const MathFeatures& features);
+
+}  // namespace axle::lower
