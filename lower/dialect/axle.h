@@ -1,0 +1,54 @@
+// The axle dialect; axle_ops.td defines its ops.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <axle/primitives.h>
+#include <axle/tensor_type.h>
+#include <mlir/Bytecode/BytecodeOpInterface.h>
+#include <mlir/IR/BuiltinOps.h>
+#include <mlir/IR/Dialect.h>
+#include <mlir/IR/OpImplementation.h>
+#include <mlir/Interfaces/SideEffectInterfaces.h>
+
+namespace axle {
+llvm::hash_code hash_value(const Extent& extent);
+llvm::hash_code hash_value(const TensorType& type);
+}  // namespace axle
+
+#include "lower/dialect/axle_dialect.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "lower/dialect/axle_types.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "lower/dialect/axle_attrs.h.inc"
+namespace axle::ir {
+class YieldOp;
+}
+#define GET_OP_CLASSES
+#include "lower/dialect/axle_ops.h.inc"
+
+namespace axle::ir {
+
+// It lives as long as the context.
+inline const TensorType& type_of(mlir::Value value) { return mlir::cast<NamedType>(value.getType()).getValue(); }
+
+std::vector<std::string_view> names_in(mlir::ArrayAttr axes);
+
+// The axes of `a` whose names `b` lacks.
+std::vector<Dim> dims_not_in(const TensorType& a, const TensorType& b);
+
+// The function's dynamic extents, in the order of AxleFrame.extents.
+std::vector<Extent> dynamic_extents(FuncOp function);
+
+// What no single op can verify: unique names, params that match their weights, and only the ops of a written model.
+mlir::LogicalResult verify_model(mlir::ModuleOp module);
+
+// As in `bigram.cc:12`.
+std::string source_of(mlir::Location location);
+
+// Reads what Extent::to_string writes. A bare `up_to(n)` takes `axis` as its origin.
+mlir::ParseResult parse_extent(mlir::AsmParser& parser, llvm::StringRef axis, Extent& extent);
+
+}  // namespace axle::ir

@@ -1,0 +1,163 @@
+// The axle dialect: a model as whole tensors with named axes. The order of a type's axes matters only for inputs,
+// outputs and weights, which are row-major in that order; everywhere else axes are matched by name.
+#ifndef AXLE_OPS_TD
+#define AXLE_OPS_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+include "mlir/IR/OpAsmInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Axle_Dialect : Dialect {
+  let name = "axle";
+  let cppNamespace = "::axle::ir";
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+}
+
+def Axle_TensorType : TypeParameter<"::axle::TensorType", ""> {
+  let cppAccessorType = "const ::axle::TensorType&";
+}
+
+def Axle_Tensor : TypeDef<Axle_Dialect, "Named"> {
+  let mnemonic = "tensor";
+  let summary = "a tensor with named axes";
+  let description = [{ As in `!axle.tensor<f32, batch = up_to(64), key = up_to(token, 512), next = 256>`. }];
+  let parameters = (ins Axle_TensorType:$value);
+  let hasCustomAssemblyFormat = 1;
+}
+
+class Axle_Attr<string name, string keyword, string type> : AttrDef<Axle_Dialect, name> {
+  let mnemonic = keyword;
+  let parameters = (ins type:$value);
+  let hasCustomAssemblyFormat = 1;
+  let returnType = type;
+  let convertFromStorage = "$_self.getValue()";
+  let constBuilderCall = "::axle::ir::" # name # "Attr::get($_builder.getContext(), $0)";
+}
+
+def Axle_Extent : Axle_Attr<"Extent", "extent", "::axle::Extent">;
+def Axle_ScalarOp : Axle_Attr<"ScalarOp", "scalar_op", "::axle::ScalarOp">;
+def Axle_Reduction : Axle_Attr<"Reduction", "reduction", "::axle::Reduction">;
+
+class Axle_Op<string mnemonic, list<Trait> traits = []> : Op<Axle_Dialect, mnemonic, traits> {
+  let hasVerifier = 1;
+}
+
+class Axle_ValueOp<string mnemonic, list<Trait> traits = [Pure]> : Axle_Op<mnemonic, traits> {
+  let results = (outs Axle_Tensor:$result);
+}
+
+def Axle_WeightOp : Axle_Op<"weight", [HasParent<"::mlir::ModuleOp">]> {
+  let summary = "declares a param of the model";
+  let arguments = (ins StrAttr:$name, TypeAttrOf<Axle_Tensor>:$type);
+  let assemblyFormat = "$name `:` $type attr-dict";
+}
+
+def Axle_FuncOp : Axle_Op<"func", [HasParent<"::mlir::ModuleOp">, IsolatedFromAbove, NoTerminator, SingleBlock,
+                                   NoRegionArguments]> {
+  let summary = "an entry point; its arguments are its input and output ops, in order";
+  let arguments = (ins StrAttr:$name);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$name $region attr-dict";
+}
+
+def Axle_InputOp : Axle_ValueOp<"input", [HasParent<"FuncOp">]> {
+  let arguments = (ins StrAttr:$name);
+  let assemblyFormat = "$name attr-dict `:` qualified(type($result))";
+}
+
+def Axle_OutputOp : Axle_Op<"output", [HasParent<"FuncOp">]> {
+  let arguments = (ins StrAttr:$name, Axle_Tensor:$value);
+  let assemblyFormat = "$name $value attr-dict `:` qualified(type($value))";
+}
+
+def Axle_ParamOp : Axle_ValueOp<"param"> {
+  let summary = "the value of the weight with this name";
+  let arguments = (ins StrAttr:$name);
+  let assemblyFormat = "$name attr-dict `:` qualified(type($result))";
+}
+
+def Axle_FullOp : Axle_ValueOp<"full"> {
+  let summary = "one number everywhere: an f64 for the float types, else an i64";
+  let arguments = (ins AnyAttrOf<[F64Attr, I64Attr]>:$value);
+  let assemblyFormat = "`(` $value `)` attr-dict `:` qualified(type($result))";
+}
+
+def Axle_ConstantOp : Axle_ValueOp<"constant"> {
+  let summary = "row-major elements, as bytes";
+  let arguments = (ins StrAttr:$bytes);
+  let assemblyFormat = "$bytes attr-dict `:` qualified(type($result))";
+}
+
+def Axle_IotaOp : Axle_ValueOp<"iota"> {
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def Axle_ExtentOp : Axle_ValueOp<"extent"> {
+  let summary = "an extent as an i32 scalar";
+  let arguments = (ins Axle_Extent:$extent);
+  let assemblyFormat = "`` $extent attr-dict `:` qualified(type($result))";
+}
+
+def Axle_MapOp : Axle_ValueOp<"map"> {
+  let summary = "a scalar op at every position; all operands have the result's axes";
+  let arguments = (ins Axle_ScalarOp:$kind, Variadic<Axle_Tensor>:$inputs);
+  let assemblyFormat = "$kind $inputs attr-dict `:` functional-type($inputs, $result)";
+}
+
+def Axle_ReduceOp : Axle_ValueOp<"reduce"> {
+  let arguments = (ins Axle_Reduction:$kind, Axle_Tensor:$input, StrArrayAttr:$axes);
+  let assemblyFormat = "$kind $input `over` $axes attr-dict `:` functional-type($input, $result)";
+}
+
+def Axle_GatherOp : Axle_ValueOp<"gather"> {
+  let arguments = (ins Axle_Tensor:$table, Axle_Tensor:$ids, StrAttr:$axis);
+  let assemblyFormat = "$table `[` $ids `]` `along` $axis attr-dict `:` functional-type(operands, $result)";
+}
+
+class Axle_ViewOp<string mnemonic> : Axle_ValueOp<mnemonic> {
+  let arguments = (ins Axle_Tensor:$input);
+  let assemblyFormat = "$input attr-dict `:` functional-type($input, $result)";
+}
+
+def Axle_RenameOp : Axle_ViewOp<"rename"> {
+  let summary = "gives the one axis that the result lacks the one name that the input lacks";
+}
+def Axle_OrderOp : Axle_ViewOp<"order">;
+def Axle_BroadcastOp : Axle_ViewOp<"broadcast">;
+
+def Axle_CompositeOp : Axle_ValueOp<"composite", [RecursiveMemoryEffects, SingleBlockImplicitTerminator<"YieldOp">,
+                                                  NoRegionArguments]> {
+  let summary = "a named formula; its body uses the operands directly";
+  let arguments = (ins StrAttr:$name, Variadic<Axle_Tensor>:$inputs);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$name `(` $inputs `)` $region attr-dict `:` functional-type($inputs, $result)";
+}
+
+def Axle_YieldOp : Op<Axle_Dialect, "yield", [Pure, Terminator, HasParent<"CompositeOp">]> {
+  let arguments = (ins Optional<Axle_Tensor>:$value);
+  let builders = [OpBuilder<(ins), [{}]>];
+  let assemblyFormat = "($value^ `:` qualified(type($value)))? attr-dict";
+}
+
+// Passes introduce the ops below; a model as written has neither.
+
+def Axle_MaxExpSumOp : Axle_Op<"max_exp_sum", [Pure, AllTypesMatch<["max", "sum"]>]> {
+  let summary = "a maximum and the sum of exp(x - shift) in one pass";
+  let description = [{
+    The shift is the maximum clamped to the finite range. If the input holds a NaN the sum is NaN and the maximum is
+    unspecified; otherwise the sum is never NaN.
+  }];
+  let arguments = (ins Axle_Tensor:$input, StrArrayAttr:$axes);
+  let results = (outs Axle_Tensor:$max, Axle_Tensor:$sum);
+  let assemblyFormat = "$input `over` $axes attr-dict `:` qualified(type($input)) `->` qualified(type($max))";
+}
+
+def Axle_CheckOp : Axle_Op<"check"> {
+  let summary = "fails the call with check `number` if the scalar `failed` holds; later ops may rely on it";
+  let arguments = (ins I64Attr:$number, Axle_Tensor:$failed, Axle_Tensor:$value, Axle_Tensor:$bound);
+  let assemblyFormat = "$number `fails` `if` $failed `with` $value `,` $bound attr-dict `:` type(operands)";
+}
+
+#endif  // AXLE_OPS_TD

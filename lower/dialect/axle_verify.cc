@@ -1,0 +1,196 @@
+// The verifiers of the axle dialect. They apply the same rules as tracing does.
+#include <axle/infer.h>
+#include <axle/limits.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/ADT/StringSet.h>
+
+#include "lower/dialect/axle.h"
+
+namespace axle::ir {
+namespace {
+
+using mlir::LogicalResult;
+using mlir::Operation;
+using mlir::success;
+
+bool has_same_axes(const TensorType& a, const TensorType& b) {
+  return std::ranges::is_permutation(a.dims, b.dims);
+}
+
+LogicalResult gives(Operation* op, const Inferred& inferred) {
+  if (const auto* error = std::get_if<TypeError>(&inferred)) {
+    return op->emitOpError() << name_of(error->kind) << ": " << error->message;
+  }
+  const auto& expected = std::get<TensorType>(inferred);
+  const TensorType& found = type_of(op->getResult(0));
+  if (expected.dtype == found.dtype && has_same_axes(expected, found)) return success();
+  return op->emitOpError() << "gives " << expected.to_string() << ", not " << found.to_string();
+}
+
+LogicalResult require(Operation* op, bool holds, const llvm::Twine& message) {
+  return holds ? success() : op->emitOpError(message);
+}
+
+LogicalResult require_identifier(Operation* op, llvm::StringRef name) {
+  return require(op, is_identifier(name), "has the name '" + name + "', which is no C identifier");
+}
+
+bool is_representable(mlir::Attribute number, DType dtype) {
+  if (const auto integer = mlir::dyn_cast<mlir::IntegerAttr>(number)) {
+    const std::int64_t value = integer.getInt();
+    if (dtype == DType::boolean || dtype == DType::u8) return llvm::isUIntN(dtype == DType::u8 ? 8 : 1, value);
+    return !is_float(dtype) && llvm::isIntN(8 * size_of(dtype), value);
+  }
+  return is_float(dtype);
+}
+
+}  // namespace
+
+LogicalResult WeightOp::verify() {
+  const TensorType& type = getType().getValue();
+  if (getName().empty() || getName().contains('\0') || std::cmp_greater(getName().size(), limits::name_bytes)) {
+    return emitOpError() << "needs a name of 1 to " << limits::name_bytes << " bytes, none of them zero";
+  }
+  return require(*this, llvm::all_of(type.dims, [](const Dim& dim) { return dim.extent.is_static(); }),
+                 "must have static extents");
+}
+
+LogicalResult FuncOp::verify() { return require_identifier(*this, getName()); }
+LogicalResult InputOp::verify() { return require_identifier(*this, getName()); }
+LogicalResult OutputOp::verify() { return require_identifier(*this, getName()); }
+LogicalResult ParamOp::verify() { return require(*this, !getName().empty(), "needs a name"); }
+
+LogicalResult FullOp::verify() {
+  const DType dtype = type_of(*this).dtype;
+  return require(*this, is_representable(getValue(), dtype), "DTypeMismatch: the number is no " + llvm::Twine(name_of(dtype)));
+}
+
+LogicalResult ConstantOp::verify() {
+  const TensorType& type = type_of(*this);
+  const Extent bytes = type.element_count() * size_of(type.dtype);
+  return require(*this, bytes == static_cast<std::int64_t>(getBytes().size()),
+                 "has " + llvm::Twine(getBytes().size()) + " bytes, but its type has " + bytes.to_string());
+}
+
+LogicalResult IotaOp::verify() {
+  const TensorType& type = type_of(*this);
+  return require(*this, type.dtype == DType::i32 && type.dims.size() == 1, "gives i32 with one axis");
+}
+
+LogicalResult ExtentOp::verify() {
+  if (getExtent().bound() > limits::extent) return emitOpError() << "is above the limit of " << limits::extent;
+  return gives(*this, TensorType{DType::i32, {}});
+}
+
+LogicalResult MapOp::verify() {
+  if (getInputs().size() != info_of(getKind()).operands) {
+    return emitOpError() << name_of(getKind()) << " takes " << info_of(getKind()).operands << " operands";
+  }
+  std::vector<TensorType> operands;
+  for (const mlir::Value input : getInputs()) operands.push_back(type_of(input));
+  const bool is_cast = getKind() == ScalarOp::cast;
+  if (failed(gives(*this, is_cast ? infer_cast(operands[0], type_of(*this).dtype) : infer_map(getKind(), operands)))) {
+    return mlir::failure();
+  }
+  return require(*this, llvm::all_of(operands, [&](const TensorType& type) { return has_same_axes(type, type_of(*this)); }),
+                 "ShapeMismatch: an operand lacks some of the result's axes; broadcast it first");
+}
+
+LogicalResult ReduceOp::verify() {
+  return gives(*this, infer_reduce(getKind(), type_of(getInput()), names_in(getAxes())));
+}
+
+LogicalResult GatherOp::verify() { return gives(*this, infer_gather(type_of(getTable()), type_of(getIds()), getAxis())); }
+
+LogicalResult RenameOp::verify() {
+  const TensorType& input = type_of(getInput());
+  const std::vector<Dim> from = dims_not_in(input, type_of(*this));
+  const std::vector<Dim> to = dims_not_in(type_of(*this), input);
+  if (from.empty() || to.empty()) return gives(*this, input);
+  return gives(*this, infer_rename(input, from[0].name, to[0].name));
+}
+
+LogicalResult OrderOp::verify() {
+  std::vector<std::string_view> axes;
+  for (const Dim& dim : type_of(*this).dims) axes.emplace_back(dim.name);
+  return gives(*this, infer_order(type_of(getInput()), axes));
+}
+
+LogicalResult BroadcastOp::verify() {
+  return gives(*this, infer_broadcast(type_of(getInput()), dims_not_in(type_of(*this), type_of(getInput()))));
+}
+
+LogicalResult CompositeOp::verify() {
+  auto yield = mlir::dyn_cast<YieldOp>(getBody()->back());
+  if (!yield || !yield.getValue()) return emitOpError("must end by yielding its result");
+  return require(*this, yield.getValue().getType() == getType(), "yields another type than it gives");
+}
+
+LogicalResult MaxExpSumOp::verify() {
+  if (!is_float(type_of(getInput()).dtype)) return emitOpError("DTypeMismatch: takes a float tensor");
+  return gives(*this, infer_reduce(Reduction::sum, type_of(getInput()), names_in(getAxes())));
+}
+
+LogicalResult CheckOp::verify() {
+  const TensorType number = {DType::i64, {}};
+  return require(*this, type_of(getFailed()) == TensorType{DType::boolean, {}} && type_of(getValue()) == number &&
+                            type_of(getBound()) == number,
+                 "takes a bool and two i64 scalars");
+}
+
+namespace {
+
+LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>& weights) {
+  const std::vector<Extent> dynamic = dynamic_extents(function);
+  llvm::StringSet<> origins;
+  for (const Extent& extent : dynamic) {
+    if (extent.origin().empty()) return function.emitOpError("has an input with the computed extent ") << extent.to_string();
+    if (!origins.insert(extent.origin()).second) {
+      return function.emitOpError("has two bounds for the dynamic axis '") << extent.origin() << "'";
+    }
+  }
+  llvm::StringSet<> arguments;
+  const auto verify_op = [&](Operation* op) -> LogicalResult {
+    if (!mlir::isa<AxleDialect>(op->getDialect()) || mlir::isa<CheckOp, MaxExpSumOp>(op)) {
+      return op->emitOpError("cannot be written in a model");
+    }
+    if (mlir::isa<InputOp, OutputOp>(op)) {
+      const llvm::StringRef name = op->getAttrOfType<mlir::StringAttr>("name");
+      if (!arguments.insert(name).second) return op->emitOpError("repeats the argument name '") << name << "'";
+    }
+    if (auto param = mlir::dyn_cast<ParamOp>(op); param && weights.lookup(param.getName()) != param.getType()) {
+      return op->emitOpError("has no axle.weight of its name and type");
+    }
+    if (op->getNumResults() == 0) return success();
+    std::vector<Dim> dims = type_of(op->getResult(0)).dims;
+    if (auto extent = mlir::dyn_cast<ExtentOp>(op)) dims.push_back({"", extent.getExtent()});
+    for (const Dim& dim : dims) {
+      if (!dim.extent.is_static() && !llvm::is_contained(dynamic, dim.extent)) {
+        return op->emitOpError("has the extent ") << dim.extent.to_string() << ", which no input of the function has";
+      }
+    }
+    return success();
+  };
+  return mlir::failure(function.getBody()->walk([&](Operation* op) { return mlir::WalkResult(verify_op(op)); }).wasInterrupted());
+}
+
+}  // namespace
+
+LogicalResult verify_model(mlir::ModuleOp module) {
+  if (failed(require_identifier(module, module.getName().value_or("")))) return mlir::failure();
+  llvm::StringMap<mlir::Type> weights;
+  for (WeightOp weight : module.getOps<WeightOp>()) {
+    if (!weights.try_emplace(weight.getName(), weight.getType()).second) return weight.emitOpError("repeats a name");
+  }
+  llvm::StringSet<> functions;
+  for (Operation& op : module.getOps()) {
+    if (mlir::isa<WeightOp>(op)) continue;
+    auto function = mlir::dyn_cast<FuncOp>(op);
+    if (!function) return op.emitOpError("cannot stand outside a function");
+    if (!functions.insert(function.getName()).second) return op.emitOpError("repeats a name");
+    if (failed(verify_function(function, weights))) return mlir::failure();
+  }
+  return require(module, !functions.empty(), "has no function");
+}
+
+}  // namespace axle::ir

@@ -1,0 +1,198 @@
+// The tile dialect: a launch program over buffers, and its kernels. A kernel is first a *nest*, a scalar formula in
+// loop variables with no loop order, and then a *kernel*, loops over small tiles. Both are shared by all targets.
+#ifndef TILE_OPS_TD
+#define TILE_OPS_TD
+
+include "lower/dialect/axle_ops.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/SymbolInterfaces.td"
+
+def Tile_Dialect : Dialect {
+  let name = "tile";
+  let cppNamespace = "::axle::tile";
+  let useDefaultTypePrinterParser = 1;
+  let dependentDialects = ["::axle::ir::AxleDialect"];
+}
+
+def Tile_Buffer : TypeDef<Tile_Dialect, "Buffer"> {
+  let mnemonic = "buffer";
+  let summary = "the address of elements in memory";
+  let parameters = (ins "::mlir::Type":$element);
+  let assemblyFormat = "`<` $element `>`";
+}
+
+def Tile_Tile : TypeDef<Tile_Dialect, "Tile"> {
+  let mnemonic = "tile";
+  let summary = "elements held in registers";
+  let description = [{
+    As in `!tile.tile<f32, next.c = 4 lanes, next.t = 32 threads by 1, next.u = 2>`. Dims are sorted by name, and at
+    most one is lanes. A value with no dims has its element's builtin type instead.
+  }];
+  let parameters = (ins "::mlir::Type":$element, ArrayRefParameter<"::axle::tile::TileDim">:$dims);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Tile_Scalar : AnyTypeOf<[AnyFloat, AnyInteger]>;
+def Tile_Value : AnyTypeOf<[AnyFloat, AnyInteger, Tile_Tile]>;
+
+class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemonic, traits>;
+
+// The launch program.
+
+def Tile_ProgramOp : Tile_Op<"program", [IsolatedFromAbove, NoTerminator, SingleBlock, NoRegionArguments]> {
+  let summary = "the launch program of one function; `extents` are its dynamic extents, in order";
+  let arguments = (ins StrAttr:$name, ArrayAttr:$extents, OptionalAttr<Axle_Extent>:$workspace);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$name `extents` $extents (`workspace` `` $workspace^)? $region attr-dict";
+}
+
+class Tile_SlotOp<string mnemonic> : Tile_Op<mnemonic, [Pure]> {
+  let arguments = (ins I64Attr:$position, StrAttr:$name);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat = "$position $name attr-dict `:` qualified(type($result))";
+}
+
+def Tile_ArgumentOp : Tile_SlotOp<"argument">;
+def Tile_WeightOp : Tile_SlotOp<"weight">;
+
+def Tile_FaultOp : Tile_Op<"fault", [Pure]> {
+  let summary = "the AxleFault, as three i64";
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def Tile_TemporaryOp : Tile_Op<"temporary"> {
+  let summary = "part of the workspace; `offset` is in bytes, once planned";
+  let arguments = (ins Axle_Extent:$elements, OptionalAttr<Axle_Extent>:$offset);
+  let results = (outs Res<Tile_Buffer, "", [MemAlloc]>:$result);
+  let assemblyFormat = "`` $elements (`at` `` $offset^)? attr-dict `:` qualified(type($result))";
+}
+
+def Tile_ExtentOp : Tile_Op<"extent", [Pure]> {
+  let arguments = (ins Axle_Extent:$extent);
+  let results = (outs I64:$result);
+  let assemblyFormat = "`` $extent attr-dict";
+}
+
+def Tile_LaunchOp : Tile_Op<"launch"> {
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Axle_Extent:$tasks, Axle_Extent:$bytes, Axle_Extent:$operations,
+                       Variadic<AnyType>:$arguments);
+  let assemblyFormat = [{
+    $kernel `(` $arguments `)` `tasks` `` $tasks `bytes` `` $bytes `operations` `` $operations attr-dict `:` type($arguments)
+  }];
+}
+
+// Scalars and tiles alike.
+
+def Tile_ConstantOp : Tile_Op<"constant", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let arguments = (ins TypedAttrInterface:$value);
+  let results = (outs Tile_Scalar:$result);
+  let assemblyFormat = "attr-dict $value";
+}
+
+def Tile_MapOp : Tile_Op<"map", [Pure]> {
+  let summary = "a scalar op on the union of its operands' dims";
+  let description = [{ With `loose`, a maximum or minimum that meets a NaN may give either operand. }];
+  let arguments = (ins Axle_ScalarOp:$kind, Variadic<Tile_Value>:$inputs, UnitAttr:$loose);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat = "$kind $inputs (`loose` $loose^)? attr-dict `:` functional-type($inputs, $result)";
+  let hasVerifier = 1;
+}
+
+// Nests.
+
+def Tile_NestOp : Tile_Op<"nest", [NoTerminator, SingleBlock, NoRegionArguments]> {
+  let summary = "one fused kernel: each write happens for all values of the axes in its index";
+  let description = [{ No fold depends on an axis that some fold reduces, or on one that some write lacks. }];
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$region attr-dict";
+}
+
+def Tile_AxisOp : Tile_Op<"axis", [HasParent<"NestOp">]> {
+  let summary = "a loop variable below `extent`; with a `part`, only that part's run of `chunk` values";
+  let arguments = (ins StrAttr:$name, Axle_Extent:$extent, Optional<I64>:$part, OptionalAttr<Axle_Extent>:$chunk);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$name `` $extent (`part` $part^ `of` `` $chunk)? attr-dict";
+}
+
+def Tile_ReadOp : Tile_Op<"read", [Pure, HasParent<"NestOp">]> {
+  let summary = "the element at the sum of indices times strides";
+  let arguments = (ins Tile_Buffer:$buffer, Variadic<I64>:$indices, ArrayAttr:$strides);
+  let results = (outs Tile_Scalar:$result);
+  let assemblyFormat = [{
+    $buffer `` custom<Index>($indices, $strides) attr-dict `:` qualified(type($buffer)) `->` type($result)
+  }];
+}
+
+def Tile_WriteOp : Tile_Op<"write", [HasParent<"NestOp">, AttrSizedOperandSegments]> {
+  let arguments = (ins Tile_Scalar:$value, Tile_Buffer:$buffer, Variadic<I64>:$indices, ArrayAttr:$strides,
+                       Optional<I1>:$condition);
+  let assemblyFormat = [{
+    $value `to` $buffer `` custom<Index>($indices, $strides) (`if` $condition^)? attr-dict `:` type($value) `,`
+    qualified(type($buffer))
+  }];
+}
+
+def Tile_FoldOp : Tile_Op<"fold", [Pure, HasParent<"NestOp">, AttrSizedOperandSegments]> {
+  let summary = "a reduction with a tuple of state; tiling/reducer.h names the reducers";
+  let arguments = (ins StrAttr:$reducer, Variadic<Tile_Scalar>:$inputs, Variadic<I64>:$axes);
+  let results = (outs Variadic<Tile_Scalar>:$states);
+  let assemblyFormat = "$reducer `(` $inputs `)` `over` `[` $axes `]` attr-dict `:` functional-type($inputs, $states)";
+}
+
+// Kernels. Their loops and guards are scf.for and scf.if.
+
+def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
+  let summary = "one task, run by `threads` threads; the block takes the task's number and then the launch's arguments";
+  let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$threads);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$sym_name `threads` $threads $region attr-dict";
+}
+
+def Tile_IotaOp : Tile_Op<"iota", [Pure]> {
+  let summary = "the position along the result's one dim";
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def Tile_SpreadOp : Tile_Op<"spread", [Pure]> {
+  let summary = "repeats a value along more dims";
+  let arguments = (ins Tile_Value:$input);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$input attr-dict `:` functional-type($input, $result)";
+  let hasVerifier = 1;
+}
+
+def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
+  let summary = "combines the dims that the result lacks by a scalar op, in an order that the layout fixes";
+  let arguments = (ins Axle_ScalarOp:$kind, Tile_Tile:$input, UnitAttr:$loose);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat = "$kind $input (`loose` $loose^)? attr-dict `:` functional-type($input, $result)";
+  let hasVerifier = 1;
+}
+
+def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
+  let summary = "the elements at `offset`, plus the position along the dim `along` if there is one";
+  let description = [{
+    Where `mask` is false nothing is read and the element is unspecified. `ahead` is the distance in elements to what a
+    later step will load.
+  }];
+  let arguments = (ins Tile_Buffer:$buffer, Tile_Value:$offset, Optional<Tile_Value>:$mask,
+                       OptionalAttr<StrAttr>:$along, OptionalAttr<I64Attr>:$ahead);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat = [{
+    $buffer `[` $offset `]` (`along` $along^)? (`if` $mask^)? (`ahead` $ahead^)? attr-dict `:`
+    functional-type(operands, $result)
+  }];
+}
+
+def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
+  let summary = "the reverse of a load; threads that the value's dims do not tell apart store it once";
+  let arguments = (ins Tile_Value:$value, Tile_Buffer:$buffer, Tile_Value:$offset, Optional<Tile_Value>:$mask,
+                       OptionalAttr<StrAttr>:$along);
+  let assemblyFormat = [{
+    $value `to` $buffer `[` $offset `]` (`along` $along^)? (`if` $mask^)? attr-dict `:` type(operands)
+  }];
+}
+
+#endif  // TILE_OPS_TD
