@@ -3,19 +3,12 @@
 # shellcheck source=tools/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
-install_packages "${build_packages[@]}" clang-format-22 clang-tidy-22 git python3-venv shellcheck
+install_packages "${build_packages[@]}" clang-format-22 clang-tidy-22 git shellcheck
 build all
 cd "$root"
 
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/axle
-linters=(mypy==2.5.0 numpy==2.4.6 ruff==0.17.8)
+python_environment linters mypy==2.5.0 numpy==2.4.6 ruff==0.17.8
 venv=$cache/linters
-if [[ $(cat "$venv/installed" 2>/dev/null) != "${linters[*]}" ]]; then
-  echo "Installing ${linters[*]} into $venv" >&2
-  /usr/bin/python3 -m venv --clear "$venv"
-  "$venv/bin/pip" install --quiet --disable-pip-version-check "${linters[@]}"
-  echo "${linters[*]}" >"$venv/installed"
-fi
 
 files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 

@@ -1,12 +1,13 @@
-# What the other scripts share: installing missing Debian packages, and building. Source it from bash.
+# What the other scripts share: installing what is missing, and building. Source it from bash.
 # shellcheck shell=bash
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/axle
 
 build_packages=(
   ccache clang-22 cmake g++ libabsl-dev libcli11-dev libgmock-dev libgtest-dev libmlir-22-dev libzstd-dev lld-22
-  llvm-22-dev llvm-22-tools mlir-22-tools ninja-build nlohmann-json3-dev python3 zlib1g-dev
+  llvm-22-dev llvm-22-tools make mlir-22-tools ninja-build nlohmann-json3-dev python3 zlib1g-dev
 )
 
 # install_packages PACKAGE... installs those that are missing.
@@ -32,6 +33,18 @@ install_packages() {
   # One unreachable third-party source fails the update, yet Debian's own lists are then fresh.
   "${sudo[@]}" apt-get -qq update >&2 || true
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# python_environment NAME REQUIREMENT... makes $cache/NAME a virtual environment with those packages.
+python_environment() {
+  local venv=$cache/$1
+  shift
+  [[ $(cat "$venv/installed" 2>/dev/null) != "$*" ]] || return 0
+  install_packages python3-venv
+  echo "Installing $* into $venv" >&2
+  /usr/bin/python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+  echo "$*" >"$venv/installed"
 }
 
 # build [TARGET...] builds them in build/, or everything. Progress goes to stderr.

@@ -1,0 +1,50 @@
+# axle_add_model(NAME SOURCES files... [TARGET cpu|cuda|cuda-emulated] [MODEL name] [PRECISION f32]
+#                [CONFIG config.json] [WEIGHTS file_or_folder] [SET key=value...])
+#
+# Makes the static library NAME from a model. What links it can include NAME.h, and gets the runtime too.
+function(axle_add_model name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TARGET;MODEL;PRECISION;CONFIG;WEIGHTS" "SOURCES;SET")
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "axle_add_model(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
+  elseif(DEFINED arg_KEYWORDS_MISSING_VALUES)
+    message(FATAL_ERROR "axle_add_model(${name}): no value follows ${arg_KEYWORDS_MISSING_VALUES}")
+  elseif(NOT DEFINED arg_SOURCES)
+    message(FATAL_ERROR "axle_add_model(${name}): SOURCES is missing")
+  endif()
+
+  set(inputs "")
+  foreach(keyword IN ITEMS SOURCES CONFIG WEIGHTS)
+    set(paths "")
+    foreach(path IN LISTS arg_${keyword})
+      cmake_path(ABSOLUTE_PATH path NORMALIZE)
+      list(APPEND paths "${path}")
+    endforeach()
+    set(arg_${keyword} "${paths}")
+    list(APPEND inputs ${paths})
+  endforeach()
+
+  set(flags "")
+  foreach(keyword IN ITEMS TARGET MODEL PRECISION CONFIG WEIGHTS SET)
+    string(TOLOWER ${keyword} flag)
+    foreach(value IN LISTS arg_${keyword})
+      list(APPEND flags "--${flag}=${value}")
+    endforeach()
+  endforeach()
+
+  set(out "${CMAKE_CURRENT_BINARY_DIR}/axle_models/${name}")
+  set(products "${out}/${name}.o" "${out}/${name}.h")
+  add_custom_command(
+    OUTPUT ${products}
+    COMMAND axle::axle compile ${arg_SOURCES} ${flags} --name=${name} --out=${out} --depfile=${out}/${name}.d --no-runtime
+    # The command leaves an unchanged file alone, and Make would then take it for stale at every build.
+    COMMAND "${CMAKE_COMMAND}" -E touch_nocreate "${out}/${name}.o"
+    DEPENDS axle::axle ${inputs}
+    DEPFILE "${out}/${name}.d"
+    COMMENT "Compiling the model ${name}"
+    VERBATIM)
+  add_library(${name} STATIC ${products})
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+  target_include_directories(${name} INTERFACE "${out}")
+  target_link_libraries(${name} PUBLIC axle::runtime)
+  target_compile_features(${name} INTERFACE cxx_std_20)
+endfunction()

@@ -1,0 +1,49 @@
+"""What the driver hands to a worker, and what a worker makes of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rows import Operand, Row
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    row: Row
+    target: str
+    threads: int
+    # Holds each operand as NAME.npy, and the compiled model.
+    folder: Path
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.target == "cuda"
+
+    def path_of(self, name: str) -> Path:
+        return self.folder / f"{name}.npy"
+
+    def load(self, operand: Operand) -> Array:
+        array: Array = np.load(self.path_of(operand.name))
+        return array
+
+
+@dataclass(frozen=True)
+class Contender:
+    # Makes that many calls and waits for them.
+    repeat: Callable[[int], None]
+    # As f32.
+    output: Array
+
+
+def to_storage(values: Array, dtype: str) -> Array:
+    """NumPy lacks bf16, so it travels as the upper halves of the f32 bits."""
+    return (values.view(np.uint32) >> 16).astype(np.uint16) if dtype == "bf16" else values
+
+
+def from_storage(stored: Array) -> Array:
+    return (stored.astype(np.uint32) << np.uint32(16)).view(np.float32) if stored.dtype == np.uint16 else stored

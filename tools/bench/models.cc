@@ -1,0 +1,71 @@
+// The models of the speed table. Sizes and the storage type are options, and all arithmetic is f32.
+#include <string>
+
+#include <axle/axle.h>
+using namespace axle;
+
+namespace {
+
+constexpr Axis<"vocab"> vocab;
+constexpr Axis<"row"> row;
+constexpr Axis<"column"> column;
+constexpr double eps = 1e-5;
+
+auto rows(Builder b) { return row = b.option<i64>("rows", 4096); }
+auto columns(Builder b) { return column = b.option<i64>("columns", 4096); }
+DType storage(Builder b) { return b.option<std::string>("dtype", "f32") == "bf16" ? DType::bf16 : DType::f32; }
+
+Value matrix(Builder b, const char* name) { return cast<f32>(b.input(name, storage(b), {rows(b), columns(b)})); }
+Value transposed(Builder b, const char* name) { return cast<f32>(b.input(name, storage(b), {columns(b), rows(b)})); }
+Value weight(Builder b, const char* name) { return cast<f32>(b.param(name, storage(b), {columns(b)})); }
+Value indices(Builder b, const char* name) { return b.input(name, DType::i32, {rows(b)}); }
+Value table(Builder b) { return b.param("table", storage(b), {vocab = b.option<i64>("vocab", 4096), columns(b)}); }
+void store(Builder b, Value result) { b.output("result", cast(result, storage(b))); }
+
+}  // namespace
+
+AXLE_MODEL(loss, b) {
+  const Value logits = nn::embedding(table(b), indices(b, "ids"), vocab);
+  b.output("loss", nn::sparse_cross_entropy_mean(logits, indices(b, "targets"), column));
+}
+
+AXLE_MODEL(loss_by_hand, b) {
+  const Value logits = cast<f32>(gather(table(b), indices(b, "ids"), vocab));
+  const Value top = max(logits, column);
+  const Value normaliser = log(sum(exp(logits - top), column)) + top;
+  b.output("loss", mean(normaliser - gather(logits, indices(b, "targets"), column), row));
+}
+
+AXLE_MODEL(loss_class_first, b) {
+  const Value logits = transposed(b, "x");
+  b.output("loss", nn::sparse_cross_entropy_mean(logits, indices(b, "targets"), column));
+}
+
+AXLE_MODEL(softmax, b) {
+  const Value x = matrix(b, "x");
+  const Value weights = exp(x - max(x, column));
+  store(b, weights / sum(weights, column));
+}
+
+AXLE_MODEL(layer_norm, b) {
+  const Value x = matrix(b, "x");
+  store(b, (x - mean(x, column)) * rsqrt(variance(x, column) + eps) * weight(b, "weight") + weight(b, "bias"));
+}
+
+AXLE_MODEL(add_rms_norm, b) {
+  const Value x = matrix(b, "x");
+  const Value total = x + matrix(b, "y");
+  store(b, total * rsqrt(mean(total * total, column) + eps) * weight(b, "weight"));
+}
+
+AXLE_MODEL(column_sums, b) { store(b, sum(matrix(b, "x"), row)); }
+
+AXLE_MODEL(transposed_add, b) {
+  const Value x = matrix(b, "x");
+  store(b, x + transposed(b, "y"));
+}
+
+AXLE_MODEL(chain, b) {
+  const Value x = matrix(b, "x");
+  store(b, tanh(x * matrix(b, "y") + 1) * x);
+}

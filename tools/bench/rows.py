@@ -1,0 +1,111 @@
+"""The rows of the speed table: a model of models.cc at one size, and the least work that it takes."""
+
+import math
+from dataclasses import dataclass, replace
+
+ELEMENT_BYTES = {"f32": 4, "bf16": 2}
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str
+    shape: tuple[int, ...]
+    is_param: bool = False
+    # Indices are i32 below this. Anything else is a float of the row's type.
+    bound: int | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    model: str
+    sizes: dict[str, int]
+    # Inputs stand in the order of the model's arguments.
+    operands: tuple[Operand, ...]
+    output_shape: tuple[int, ...]
+    # The floats that any implementation must read or write. Every row is bound by that, not by arithmetic.
+    least_elements: int
+    dtype: str = "f32"
+
+    @property
+    def least_bytes(self) -> int:
+        return self.least_elements * ELEMENT_BYTES[self.dtype]
+
+    @property
+    def output_dtype(self) -> str:
+        """Losses, which are the scalars here, are f32 whatever the storage."""
+        return self.dtype if self.output_shape else "f32"
+
+    def model_flags(self) -> list[str]:
+        settings = ",".join(f"{key}={value}" for key, value in {**self.sizes, "dtype": self.dtype}.items())
+        return [f"--model={self.model}", f"--set={settings}"]
+
+
+def lookup_loss(model: str, vocab: int, classes: int, tokens: int) -> Row:
+    operands = (
+        Operand("table", (vocab, classes), is_param=True),
+        Operand("ids", (tokens,), bound=vocab),
+        Operand("targets", (tokens,), bound=classes),
+    )
+    sizes = {"vocab": vocab, "columns": classes, "rows": tokens}
+    return Row(f"{model}/{vocab}x{classes}/{tokens}", model, sizes, operands, (), min(vocab, tokens) * classes)
+
+
+def dense(model: str, rows: int, columns: int) -> Row:
+    """A model that reads each of its operands whole."""
+    x = Operand("x", (rows, columns))
+    weight = Operand("weight", (columns,), is_param=True)
+    signatures: dict[str, tuple[tuple[Operand, ...], tuple[int, ...]]] = {
+        "loss_class_first": ((replace(x, shape=(columns, rows)), Operand("targets", (rows,), bound=columns)), ()),
+        "softmax": ((x,), x.shape),
+        "layer_norm": ((weight, replace(weight, name="bias"), x), x.shape),
+        "add_rms_norm": ((weight, x, replace(x, name="y")), x.shape),
+        "column_sums": ((x,), (columns,)),
+        "transposed_add": ((x, Operand("y", (columns, rows))), x.shape),
+        "chain": ((x, replace(x, name="y")), x.shape),
+    }
+    operands, output = signatures[model]
+    elements = math.prod(output) + sum(math.prod(operand.shape) for operand in operands if operand.bound is None)
+    return Row(f"{model}/{rows}x{columns}", model, {"rows": rows, "columns": columns}, operands, output, elements)
+
+
+CPU_ROWS = [
+    lookup_loss("loss", 8192, 8192, 4096),
+    lookup_loss("loss_by_hand", 8192, 8192, 4096),
+    lookup_loss("loss", 77, 7, 1000),
+    lookup_loss("loss", 1000, 1000, 77),
+    lookup_loss("loss", 1000, 50257, 1),
+    lookup_loss("loss", 1000, 50257, 1000),
+    dense("loss_class_first", 4096, 1000),
+    dense("softmax", 4096, 4096),
+    dense("softmax", 7, 50257),
+    dense("softmax", 50257, 77),
+    dense("layer_norm", 4096, 4096),
+    dense("add_rms_norm", 4096, 4096),
+    dense("column_sums", 4096, 4096),
+    dense("transposed_add", 4096, 4096),
+    dense("chain", 77, 1000),
+]
+
+CUDA_ROWS = [
+    replace(row, dtype="bf16")
+    for row in [
+        lookup_loss("loss", 32768, 32768, 16384),
+        lookup_loss("loss_by_hand", 32768, 32768, 16384),
+        lookup_loss("loss", 4096, 50257, 4096),
+        dense("loss_class_first", 16384, 8192),
+        dense("softmax", 16384, 8192),
+        dense("layer_norm", 16384, 8192),
+        dense("add_rms_norm", 16384, 8192),
+        dense("column_sums", 16384, 8192),
+        dense("transposed_add", 16384, 8192),
+        dense("chain", 77, 1000),
+    ]
+]
+
+# The emulator is far too slow for the real sizes. These only show that the GPU rows build, run and agree.
+EMULATED_ROWS = [
+    replace(row, dtype="bf16") for row in [lookup_loss("loss", 77, 1000, 7), dense("add_rms_norm", 7, 1000)]
+]
+
+ROWS = {"cpu": CPU_ROWS, "cuda": CUDA_ROWS, "cuda-emulated": EMULATED_ROWS}

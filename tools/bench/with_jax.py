@@ -1,0 +1,58 @@
+"""The JAX peer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from job import Contender, Job
+
+EPS = 1e-5
+
+
+def cross_entropy(logits: Any, targets: Any, axis: int) -> Any:
+    picked = jnp.take_along_axis(logits, jnp.expand_dims(targets, axis), axis).squeeze(axis)
+    return (jax.nn.logsumexp(logits, axis) - picked).mean()
+
+
+def loss(table: Any, ids: Any, targets: Any) -> Any:
+    return cross_entropy(table[ids], targets, 1)
+
+
+def rms_norm(x: Any, weight: Any) -> Any:
+    return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + EPS) * weight
+
+
+FORMULAS: dict[str, Callable[..., Any]] = {
+    "loss": loss,
+    "loss_by_hand": loss,
+    "loss_class_first": lambda x, targets: cross_entropy(x, targets, 0),
+    "softmax": jax.nn.softmax,
+    "layer_norm": lambda weight, bias, x: jax.nn.standardize(x, epsilon=EPS) * weight + bias,
+    "add_rms_norm": lambda weight, x, y: rms_norm(x + y, weight),
+    "column_sums": lambda x: x.sum(0),
+    "transposed_add": lambda x, y: x + y.T,
+    "chain": lambda x, y: jnp.tanh(x * y + 1) * x,
+}
+
+
+def jitted(job: Job) -> Contender:
+    jax.config.update("jax_platforms", "cuda" if job.on_gpu else "cpu")
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    arrays = [job.load(operand) for operand in job.row.operands]
+    operands = [jnp.array(array.view(jnp.bfloat16) if array.dtype == np.uint16 else array) for array in arrays]
+
+    def formula(*operands: Any) -> Any:
+        # Like Axle's models, it computes in f32; XLA fuses the conversions.
+        wide = [operand if operand.dtype == jnp.int32 else operand.astype(jnp.float32) for operand in operands]
+        return FORMULAS[job.row.model](*wide).astype(jnp.bfloat16 if job.row.output_dtype == "bf16" else jnp.float32)
+
+    function = jax.jit(formula)
+
+    def repeat(count: int) -> None:
+        for _ in range(count - 1):
+            function(*operands)
+        function(*operands).block_until_ready()
+
+    return Contender(repeat, np.asarray(function(*operands), np.float32))

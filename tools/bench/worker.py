@@ -1,0 +1,104 @@
+"""One contender in a process of its own, so that no two share a thread pool or an allocator."""
+
+import importlib
+import multiprocessing
+import os
+import signal
+import time
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+from job import Array, Job
+
+# Each name's module and the function there that makes a Contender of a Job.
+CONTENDERS = {
+    "axle": ("with_axle", "generated"),
+    "eager": ("with_torch", "eager"),
+    "compile": ("with_torch", "compiled"),
+    "aoti": ("with_torch", "aot_inductor"),
+    "jax": ("with_jax", "jitted"),
+    "onnx": ("with_torch", "onnx_runtime"),
+}
+ROUND_SECONDS = 0.3
+# Calls are timed in batches this long, which hides the clock and a GPU's wait.
+SAMPLE_SECONDS = 0.005
+
+
+class WorkerError(Exception):
+    pass
+
+
+def serve(name: str, job: Job, driver: Connection) -> None:
+    """Saves the output, then answers each request with one round's seconds per call."""
+    # The table alone goes to stdout.
+    os.dup2(2, 1)
+    try:
+        module, function = CONTENDERS[name]
+        contender = getattr(importlib.import_module(module), function)(job)
+        np.save(job.path_of(name), contender.output)
+
+        def seconds_per_call(calls: int) -> float:
+            start = time.perf_counter()
+            contender.repeat(calls)
+            return (time.perf_counter() - start) / calls
+
+        contender.repeat(3)
+        batch = 1
+        while seconds_per_call(batch) * batch < SAMPLE_SECONDS:
+            batch *= 2
+        driver.send(None)
+        while driver.recv():
+            # The other contenders have emptied the caches.
+            contender.repeat(batch)
+            deadline = time.perf_counter() + ROUND_SECONDS
+            samples = [seconds_per_call(batch)]
+            while time.perf_counter() < deadline:
+                samples.append(seconds_per_call(batch))
+            driver.send(samples)
+    except ImportError as error:
+        driver.send(WorkerError(str(error)))
+    except Exception:
+        driver.send(WorkerError(traceback.format_exc()))
+
+
+class Worker:
+    """The driver's end. The process is stopped between its turns, since idle thread pools spin."""
+
+    def __init__(self, name: str, job: Job) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.connection, far_end = context.Pipe()
+        self.process = context.Process(target=serve, args=(name, job, far_end))
+        self.process.start()
+        far_end.close()
+        self.samples: list[float] = []
+        try:
+            self.receive()
+        except BaseException:
+            self.close()
+            raise
+        self.output: Array = np.load(job.path_of(name))
+
+    def send_signal(self, number: signal.Signals) -> None:
+        assert self.process.pid is not None
+        os.kill(self.process.pid, number)
+
+    def receive(self) -> Any:
+        try:
+            answer = self.connection.recv()
+        except EOFError:
+            raise WorkerError("its process died") from None
+        if isinstance(answer, WorkerError):
+            raise answer
+        self.send_signal(signal.SIGSTOP)
+        return answer
+
+    def run_round(self) -> None:
+        self.send_signal(signal.SIGCONT)
+        self.connection.send(True)
+        self.samples += self.receive()
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.join()

@@ -1,0 +1,199 @@
+// axle bench: the time of a call, where it goes, and how near that is to what the machine allows.
+#include <algorithm>
+#include <chrono>
+#include <iostream>
+
+#include <absl/strings/str_format.h>
+#include <nlohmann/json.hpp>
+
+#include "tools/command/call.h"
+#include "tools/command/ceilings.h"
+#include "tools/command/commands.h"
+#include "tools/command/failure.h"
+#include "tools/command/model.h"
+#include "tools/command/random_data.h"
+#include "tools/command/signature.h"
+
+namespace axle::command {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Json = nlohmann::ordered_json;
+
+// A call, with its arguments where the kernels run.
+struct Workload {
+  runtime::Session session;
+  std::string variant;
+  i64 function;
+  std::vector<runtime::HostTensor> host_arguments;
+  std::vector<AxleTensor> arguments;
+
+  runtime::Status call() {
+    const runtime::Status status = session.call(function, arguments);
+    return status.ok() ? session.sync() : status;
+  }
+};
+
+Workload make_workload(const AxleProgram& program, const Flags& flags, const runtime::HostTensors& given,
+                       bool spread_indices) {
+  const i64 function = choose_function(program, flags);
+  RandomData random(program, flags.seed, spread_indices);
+  std::vector<runtime::HostTensor> host =
+      make_arguments(program, function, random.complete_inputs(program.functions[function], given));
+  const runtime::Model model =
+      load_model(program, flags, flags.weights.empty() ? random.make_params() : runtime::HostTensors());
+  runtime::Session session = open_session(model, flags);
+  std::vector<AxleTensor> arguments = views_of(host);
+  for (std::size_t i = 0; i < host.size(); ++i) {
+    const i64 bytes = std::ssize(host[i].data);
+    require(runtime::Status(axle_device_allocate(session.get(), bytes, &arguments[i].data)));
+    require(runtime::Status(axle_copy_to_device(session.get(), arguments[i].data, host[i].data.data(), bytes)));
+  }
+  return {std::move(session), axle_model_variant(model.get()), function, std::move(host), std::move(arguments)};
+}
+
+// The check table does not say how an index is computed from an input, so random ones can fail where zeros pass.
+Workload working_workload(const AxleProgram& program, const Flags& flags) {
+  const runtime::HostTensors given = read_inputs(program.functions[choose_function(program, flags)], flags);
+  runtime::Status status;
+  for (const bool spread_indices : {true, false}) {
+    Workload workload = make_workload(program, flags, given, spread_indices);
+    status = workload.call();
+    if (status.ok()) return workload;
+    if (status.kind() != AXLE_INDEX_OUT_OF_RANGE) break;
+  }
+  fail(status.message(), "\nbench makes up the data that --inputs and --weights do not give");
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+// Runs `step` --repeat times, or else at least thrice and until the time is used.
+void repeat(const Flags& flags, std::chrono::milliseconds budget, const auto& step) {
+  constexpr i64 most = 100'000;
+  const Clock::time_point deadline = Clock::now() + budget;
+  for (i64 i = 0; flags.repeat ? i < *flags.repeat : i < 3 || (i < most && Clock::now() < deadline); ++i) step();
+}
+
+std::vector<double> time_calls(Workload& workload, const Flags& flags) {
+  std::vector<double> milliseconds;
+  repeat(flags, std::chrono::milliseconds(500), [&] {
+    const Clock::time_point start = Clock::now();
+    require(workload.call());
+    milliseconds.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+  });
+  return milliseconds;
+}
+
+// Each launch of a call, with its median time. Every call has the same launches, since its extents are the same.
+std::vector<AxleLaunchProfile> profile_launches(Workload& workload, const Flags& flags) {
+  require(workload.session.set_profiling(true));
+  std::vector<AxleLaunchProfile> launches;
+  std::vector<std::vector<double>> seconds(workload.session.last_call().launches);
+  repeat(flags, std::chrono::milliseconds(100), [&] {
+    require(workload.call());
+    const AxleCallReport report = workload.session.last_call();
+    launches.assign(report.profile, report.profile + report.launches);
+    for (std::size_t i = 0; i < launches.size(); ++i) seconds[i].push_back(launches[i].seconds);
+  });
+  for (std::size_t i = 0; i < launches.size(); ++i) launches[i].seconds = median(seconds[i]);
+  return launches;
+}
+
+// All the memory that a call can touch.
+i64 resident_bytes(const AxleProgram& program, const Workload& workload) {
+  i64 bytes = workload.session.last_call().workspace_bytes;
+  for (const runtime::HostTensor& argument : workload.host_arguments) bytes += std::ssize(argument.data);
+  for (const AxleTensorInfo& weight : span_of(program.weights, program.weight_count)) {
+    i64 size = size_of(element_type(weight));
+    for (const AxleAxisInfo& axis : axes_of(weight)) size *= axis.size;
+    bytes += size;
+  }
+  return bytes;
+}
+
+void add_floors(Json& report, i64 resident, int threads) {
+  i64 traffic = 0;
+  for (const Json& launch : report["launches"]) traffic += launch["bytes"].get<i64>();
+  const i64 working_set = std::min(traffic, resident);
+  const Ceilings ceilings = measure_ceilings(working_set, threads);
+  double floor_ms = 0;
+  for (Json& launch : report["launches"]) {
+    launch["floor_ms"] = ceilings.floor_ms(launch["bytes"], launch["operations"]);
+    floor_ms += launch["floor_ms"].get<double>();
+  }
+  report["working_set_bytes"] = working_set;
+  report["read_bytes_per_second"] = ceilings.bytes_per_second;
+  report["peak_operations_per_second"] = ceilings.operations_per_second;
+  report["floor_ms"] = floor_ms;
+  report["share_of_floor"] = floor_ms / report["median_ms"].get<double>();
+}
+
+Json measure(const AxleProgram& program, const Flags& flags) {
+  Workload workload = working_workload(program, flags);
+  const std::vector<double> milliseconds = time_calls(workload, flags);
+  const AxleCallReport call = workload.session.last_call();
+  const i64 threads = axle_session_threads(workload.session.get());
+  Json report = {{"model", program.name},
+                 {"function", program.functions[workload.function].name},
+                 {"target", target_names[program.target]},
+                 {"variant", workload.variant},
+                 {"threads", threads},
+                 {"calls", milliseconds.size()},
+                 {"median_ms", median(milliseconds)},
+                 {"min_ms", std::ranges::min(milliseconds)},
+                 {"kernels", call.launches},
+                 {"workspace_bytes", call.workspace_bytes},
+                 {"launches", Json::array()}};
+  for (const AxleLaunchProfile& launch : profile_launches(workload, flags)) {
+    report["launches"].push_back({{"kernel", launch.kernel},
+                                  {"source", launch.source},
+                                  {"median_ms", launch.seconds * 1e3},
+                                  {"bytes", launch.bytes},
+                                  {"operations", launch.operations}});
+  }
+  if (program.target == AXLE_CPU) add_floors(report, resident_bytes(program, workload), static_cast<int>(threads));
+  return report;
+}
+
+void print_report(const Json& report) {
+  const auto text = [](const Json& value) { return value.get<std::string>(); };
+  const auto number = [](const Json& value) { return value.get<double>(); };
+  const auto share = [&](const Json& timed) {
+    if (!timed.contains("floor_ms")) return std::string("-");
+    return absl::StrFormat("%.0f%%", 100 * number(timed["floor_ms"]) / number(timed["median_ms"]));
+  };
+  absl::PrintF("%s.%s on %s (%s), threads: %.0f\n", text(report["model"]), text(report["function"]),
+               text(report["target"]), text(report["variant"]), number(report["threads"]));
+  absl::PrintF("time       %.4g ms, the median of %.0f calls; the fastest took %.4g ms\n", number(report["median_ms"]),
+               number(report["calls"]), number(report["min_ms"]));
+  if (report.contains("floor_ms")) {
+    absl::PrintF(
+        "floor      %.4g ms, %s of that time; the machine reads %.3g MB at %.0f GB/s and peaks at %.0f GFLOP/s\n",
+        number(report["floor_ms"]), share(report), number(report["working_set_bytes"]) / 1e6,
+        number(report["read_bytes_per_second"]) / 1e9, number(report["peak_operations_per_second"]) / 1e9);
+  }
+  absl::PrintF("workspace  %.0f bytes\nkernels    %.0f\n", number(report["workspace_bytes"]),
+               number(report["kernels"]));
+  if (report["launches"].empty()) return;
+  absl::PrintF("\n%10s %8s %8s %6s  %-24s %s\n", "ms", "GB/s", "GFLOP/s", "floor", "kernel", "source");
+  for (const Json& launch : report["launches"]) {
+    const double ms = number(launch["median_ms"]);
+    absl::PrintF("%10.4g %8.1f %8.1f %6s  %-24s %s\n", ms, number(launch["bytes"]) / ms / 1e6,
+                 number(launch["operations"]) / ms / 1e6, share(launch), text(launch["kernel"]),
+                 text(launch["source"]));
+  }
+}
+
+}  // namespace
+
+void bench(const Flags& flags) {
+  const Json report = measure(*load_program(flags), flags);
+  if (!flags.json) return print_report(report);
+  // A source file's name need not be UTF-8.
+  std::cout << report.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
+}
+
+}  // namespace axle::command

@@ -1,0 +1,31 @@
+// axle check and axle dump.
+#include <iostream>
+
+#include <axle/tracing.h>
+
+#include "tools/command/commands.h"
+#include "tools/command/failure.h"
+#include "tools/command/model.h"
+#include "tools/command/signature.h"
+
+namespace axle::command {
+
+void check(const Flags& flags) {
+  const lower::Module module = read_module(flags);
+  const AxleProgram& program = module.signature();
+  std::cout << "model " << program.name << '\n';
+  for (const AxleTensorInfo& param : params_of(program)) std::cout << "  param " << describe(param) << '\n';
+  for (const AxleFunctionInfo& function : functions_of(program)) std::cout << "  " << describe(function) << '\n';
+}
+
+void dump(const Flags& flags) {
+  if (!flags.stage) {
+    std::cout << to_text(trace_model(flags));
+    return;
+  }
+  lower::Options options = compiler_options(flags);
+  if (flags.stage == lower::Stage::ptx && !flags.target) options.target = AXLE_CUDA;
+  std::cout << value_of(read_module(flags).dump(*flags.stage, options));
+}
+
+}  // namespace axle::command

@@ -1,0 +1,33 @@
+// axle run.
+#include <iostream>
+
+#include "tools/command/call.h"
+#include "tools/command/commands.h"
+#include "tools/command/failure.h"
+#include "tools/command/model.h"
+#include "tools/command/print.h"
+#include "tools/command/signature.h"
+
+namespace axle::command {
+
+void run(const Flags& flags) {
+  const std::shared_ptr<const AxleProgram> program = load_program(flags);
+  const i64 function = choose_function(*program, flags);
+  const AxleFunctionInfo& info = program->functions[function];
+  std::vector<runtime::HostTensor> arguments = make_arguments(*program, function, read_inputs(info, flags));
+  runtime::Session session = open_session(load_model(*program, flags), flags);
+
+  const std::vector<AxleTensor> views = views_of(arguments);
+  for (i64 i = 0; i < flags.repeat.value_or(1); ++i) require(session.call_host(function, views));
+
+  runtime::HostTensors results;
+  for (const AxleTensorInfo& output : outputs_of(info)) {
+    runtime::HostTensor& result = arguments[&output - info.arguments];
+    if (flags.outputs.empty()) print(std::cout, output.name, result);
+    results[output.name] = std::move(result);
+  }
+  if (!flags.outputs.empty()) require(runtime::write_safetensors(flags.outputs, results));
+  if (!flags.save.empty()) require(session.save(flags.save));
+}
+
+}  // namespace axle::command
