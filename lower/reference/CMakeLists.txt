@@ -1,0 +1,1 @@
+target_sources(axle_lower PRIVATE evaluator.cc number.cc reference.cc)

@@ -1,0 +1,91 @@
+// Copies a module into steps for the evaluator, and wraps them as a program for the runtime.
+#include "lower/reference/reference.h"
+
+#include <deque>
+
+#include <llvm/ADT/DenseMap.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/ADT/TypeSwitch.h>
+
+#include "lower/dialect/axle.h"
+#include "lower/program.h"
+#include "lower/reference/evaluator.h"
+
+namespace axle::lower {
+namespace reference {
+namespace {
+
+graph::Full read_full(ir::FullOp op) {
+  if (auto real = mlir::dyn_cast<mlir::FloatAttr>(op.getValue())) return {real.getValueAsDouble()};
+  return {mlir::cast<mlir::IntegerAttr>(op.getValue()).getInt()};
+}
+
+graph::Reduce read_reduce(ir::ReduceOp op) {
+  const std::vector<std::string_view> axes = ir::names_in(op.getAxes());
+  return {op.getKind(), {axes.begin(), axes.end()}};
+}
+
+class LoadedProgram {
+ public:
+  explicit LoadedProgram(mlir::ModuleOp module) : program_(module, AXLE_REFERENCE) {
+    for (ir::WeightOp weight : module.getOps<ir::WeightOp>()) weights_.try_emplace(weight.getName(), weights_.size());
+    std::vector<AxleEntry> entries;
+    for (const ir::FuncOp function : module.getOps<ir::FuncOp>()) {
+      entries.push_back({[](const i64*) { return i64{0}; },
+                         [](AxleFrame* frame) { evaluate(*static_cast<const Function*>(frame->context), *frame); },
+                         &functions_.emplace_back(read(function))});
+    }
+    program_.add_variant({"reference", program_.keep(entries), 0, nullptr});
+  }
+
+  const AxleProgram& get() const { return program_.get(); }
+
+ private:
+  Function read(ir::FuncOp source) {
+    Function function;
+    function.dynamic_extents = ir::dynamic_extents(source);
+    llvm::DenseMap<mlir::Value, std::size_t> positions;
+    for (mlir::Operation& op : source.getOps()) {
+      if (auto output = mlir::dyn_cast<ir::OutputOp>(op)) {
+        function.outputs.push_back(positions.at(output.getValue()));
+        continue;
+      }
+      Step step{read(op, function), {}, ir::type_of(op.getResult(0))};
+      for (const mlir::Value operand : op.getOperands()) step.operands.push_back(positions.at(operand));
+      if (can_fail(step)) step.check = program_.add_check(&op);
+      positions[op.getResult(0)] = function.steps.size();
+      function.steps.push_back(std::move(step));
+    }
+    return function;
+  }
+
+  Step::Op read(mlir::Operation& source, Function& function) const {
+    return llvm::TypeSwitch<mlir::Operation*, Step::Op>(&source)
+        .Case([&](ir::InputOp) { return Argument{function.input_count++}; })
+        .Case([&](ir::ParamOp op) { return Weight{weights_.at(op.getName())}; })
+        .Case([](ir::FullOp op) { return read_full(op); })
+        .Case([](ir::ConstantOp op) { return graph::Constant{op.getBytes().str()}; })
+        .Case([](ir::IotaOp) { return graph::Iota{}; })
+        .Case([](ir::ExtentOp op) { return graph::ExtentOf{op.getExtent()}; })
+        .Case([](ir::MapOp op) { return graph::Map{op.getKind()}; })
+        .Case([](ir::ReduceOp op) { return read_reduce(op); })
+        .Case([](ir::GatherOp op) { return graph::Gather{op.getAxis().str()}; })
+        .Case([](ir::RenameOp) { return graph::Rename{}; })
+        .Case<ir::OrderOp, ir::BroadcastOp>([](auto) { return Arrange{}; })
+        .DefaultUnreachable("an op that no written model has");
+  }
+
+  Program program_;
+  llvm::StringMap<i64> weights_;
+  std::deque<Function> functions_;
+};
+
+}  // namespace
+}  // namespace reference
+
+std::shared_ptr<const AxleProgram> load_reference(mlir::ModuleOp module) {
+  const auto loaded = std::make_shared<const reference::LoadedProgram>(module);
+  return {loaded, &loaded->get()};
+}
+
+}  // namespace axle::lower
