@@ -1,0 +1,25 @@
+find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+
+set(traced "")
+foreach(source IN ITEMS small.cc awkward.cc ${PROJECT_SOURCE_DIR}/examples/bigram.cc)
+  cmake_path(ABSOLUTE_PATH source)
+  cmake_path(GET source STEM name)
+  add_custom_command(OUTPUT ${name}.mlir COMMAND axle dump ${source} > ${name}.mlir DEPENDS axle ${source} VERBATIM)
+  list(APPEND traced ${CMAKE_CURRENT_BINARY_DIR}/${name}.mlir)
+endforeach()
+add_custom_target(traced_models ALL DEPENDS ${traced})
+
+# The tests compile these two themselves. This gives editors and lint their flags and headers.
+axle_add_model(small SOURCES ${CMAKE_CURRENT_BINARY_DIR}/small.mlir)
+axle_add_model(union SOURCES ${CMAKE_CURRENT_BINARY_DIR}/awkward.mlir)
+add_dependencies(small traced_models)
+add_dependencies(union traced_models)
+add_library(applications OBJECT application.c application.cc)
+target_link_libraries(applications PRIVATE small union)
+
+foreach(suite IN ITEMS flags.Flags source.Sources run.Run run.Bench header.Header header.OlderCpus cmake.OutsideProject
+                       demo.Demo spills.Spills)
+  string(REPLACE "." "_test.py;${PROJECT_BINARY_DIR};" arguments ${suite})
+  add_test(NAME tools.${suite} COMMAND Python3::Interpreter -B ${arguments} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(tools.${suite} PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
+endforeach()

@@ -49,14 +49,12 @@ class Model(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, job: Job) -> None:
         super().__init__()
         self.formula = FORMULAS[job.row.model]
-        self.weights = torch.nn.ParameterList(
-            torch.nn.Parameter(to_tensor(job.load(operand), job), requires_grad=False)
-            for operand in job.row.operands
-            if operand.is_param
-        )
+        for operand in job.row.operands:
+            if operand.is_param:
+                self.register_buffer(operand.name, to_tensor(job.load(operand), job))
 
     def forward(self, *inputs: Any) -> Any:
-        return self.formula(*self.weights, *inputs)
+        return self.formula(*self.buffers(), *inputs)
 
 
 def prepare(job: Job) -> tuple[Any, tuple[Any, ...]]:
@@ -78,7 +76,7 @@ def contender(job: Job, call: Callable[[], Any], output: Any) -> Contender:
 
 def eager(job: Job) -> Contender:
     model, inputs = prepare(job)
-    operands = (*model.weights, *inputs)
+    operands = (*model.buffers(), *inputs)
     return contender(job, lambda: model.formula(*operands), model(*inputs))
 
 
