@@ -1,0 +1,6 @@
+add_library(axle_trace STATIC
+  builder.cc composites.cc declarations.cc leaves.cc options.cc primitives.cc recorder.cc text.cc to_text.cc tracing.cc)
+target_include_directories(axle_trace PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_link_libraries(axle_trace
+  PUBLIC axle_types absl::status absl::statusor
+  PRIVATE absl::cleanup absl::function_ref absl::str_format absl::strings nlohmann_json::nlohmann_json)

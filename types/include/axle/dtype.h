@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 
 namespace axle {
@@ -50,14 +51,17 @@ constexpr bool is_narrow_float(DType dtype) { return dtype == DType::f16 || dtyp
 constexpr bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::boolean; }
 
 namespace detail {
+// In the order of DType.
+using ElementTypes = std::tuple<f64, f32, f16, bf16, i64, i32, i8, u8, bool>;
+
 template <class T, class... Types>
-constexpr std::size_t position_among() {
+constexpr std::size_t position_among(std::type_identity<std::tuple<Types...>> /*types*/) {
   std::size_t position = 0;
   (void)((std::is_same_v<T, Types> || (++position, false)) || ...);
   return position;
 }
 template <class T>
-inline constexpr std::size_t element_position = position_among<T, f64, f32, f16, bf16, i64, i32, i8, u8, bool>();
+inline constexpr std::size_t element_position = position_among<T>(std::type_identity<ElementTypes>{});
 }  // namespace detail
 
 template <class T>
@@ -65,5 +69,8 @@ concept Element = detail::element_position<T> < dtype_names.size();
 
 template <Element T>
 inline constexpr DType dtype_of = static_cast<DType>(detail::element_position<T>);
+
+template <DType D>
+using ElementFor = std::tuple_element_t<static_cast<std::size_t>(D), detail::ElementTypes>;
 
 }  // namespace axle

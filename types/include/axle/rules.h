@@ -139,10 +139,14 @@ constexpr Verdict reduce(Reduction reduction, const Signature& x, const Names& a
 // A trace program that names no axis of a reduction means all of them.
 constexpr Names named_or_all(const Signature& x, const Names& axes) { return axes.empty() ? x.axes : axes; }
 
+constexpr Verdict reduce_named_or_all(Reduction reduction, const Signature& x, const Names& axes) {
+  return reduce(reduction, x, named_or_all(x, axes));
+}
+
 // mean, variance and logsumexp.
 constexpr Verdict statistic(const Signature& x, const Names& axes) {
   if (const auto failure = require::within(Domain::floating, x.dtype)) return *failure;
-  return reduce(Reduction::sum, x, named_or_all(x, axes));
+  return reduce_named_or_all(Reduction::sum, x, axes);
 }
 
 constexpr Verdict gather(const Signature& table, const Signature& ids, std::string_view axis) {
@@ -191,8 +195,9 @@ constexpr Verdict dim(const Signature& x, std::string_view axis) {
   return x;
 }
 
-constexpr Verdict activation(Domain domain, const Signature& x) {
-  if (const auto failure = require::within(domain, x.dtype)) return *failure;
+template <Domain D>
+constexpr Verdict activation(const Signature& x) {
+  if (const auto failure = require::within(D, x.dtype)) return *failure;
   return x;
 }
 

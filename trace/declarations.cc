@@ -1,0 +1,173 @@
+// Keeps a model's names apart and its dynamic extents defined.
+#include "declarations.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <absl/strings/str_cat.h>
+#include <axle/limits.h>
+
+#include "graph_walk.h"
+#include "text.h"
+
+namespace axle::detail {
+namespace {
+
+constexpr const char* default_function = "forward";
+
+std::optional<TypeError> check_param_name(const std::string& name) {
+  if (auto failure = check_name_length("param", name)) return failure;
+  if (!name.empty() && name.find('\0') == std::string::npos && is_utf8(name)) return std::nullopt;
+  return TypeError{
+      ErrorKind::InvalidName,
+      "the param name " + in_quotes(name) + " cannot be stored; use UTF-8 text that is not empty and has no zero byte"};
+}
+
+}  // namespace
+
+Declarations::Declarations(Recorder& recorder)
+    : recorder_(recorder), functions_(1), function_positions_{{default_function, 0}}, scopes_(1) {
+  recorder_.graph().functions.push_back({default_function, {}, {}});
+}
+
+bool Declarations::accepts(const Call& call, Builder builder) {
+  if (builder.trace_ == recorder_.number()) return true;
+  recorder_.fail(
+      call, {ErrorKind::InvalidValue, "the Builder belongs to another model; use the one that this model was given"});
+  return false;
+}
+
+Builder Declarations::function(const Call& call, Builder builder, std::string_view name) {
+  recorder_.passes(call, check_identifier("function", name));
+  const auto [entry, is_new] = function_positions_.emplace(name, functions_.size());
+  if (is_new) {
+    functions_.emplace_back();
+    recorder_.graph().functions.push_back({entry->first, {}, {}});
+  }
+  Function& function = functions_[entry->second];
+  if (std::exchange(function.is_named, true)) {
+    recorder_.fail(call, {ErrorKind::DuplicateName, "there already is a function '" + entry->first +
+                                                        "'; keep its Builder, or choose another name"});
+  }
+  function.source = call.at;
+  builder.function_ = entry->second;
+  return builder;
+}
+
+Builder Declarations::scope(const Call& call, Builder builder, std::string_view name) {
+  if (name.empty()) return builder;
+  const Scope& outer = scopes_[builder.scope_];
+  if (outer.depth == limits::nesting) {
+    recorder_.fail(
+        call, {ErrorKind::LimitExceeded, absl::StrCat("the nesting of scopes is past the limit of ", limits::nesting,
+                                                      "; open each from the same Builder")});
+    return builder;
+  }
+  const std::string path = outer.prefix + std::string(name);
+  if (!recorder_.passes(call, check_name_length("scope", path))) return builder;
+  scopes_.push_back({path + ".", outer.depth + 1});
+  builder.scope_ = scopes_.size() - 1;
+  return builder;
+}
+
+void Declarations::add_argument(const Call& call, Builder builder, std::string_view name) {
+  Function& function = functions_[builder.function_];
+  if (!function.source) function.source = call.at;
+  recorder_.passes(call, check_identifier(call.op, name));
+  if (function.arguments.emplace(name).second) return;
+  recorder_.fail(call,
+                 {ErrorKind::DuplicateName,
+                  absl::StrCat("function '", recorder_.graph().functions[builder.function_].name,
+                               "' already has an input or output '", std::string(name), "'; choose another name")});
+}
+
+void Declarations::add_dynamic(const Call& call, Function& function, const Dim& dim) {
+  for (const std::string_view name : {std::string_view(dim.name), dim.extent.origin()}) {
+    const Dim& first = function.dynamic.emplace(name, dim).first->second;
+    if (first.extent == dim.extent) continue;
+    recorder_.fail(
+        call, {ErrorKind::ShapeMismatch, absl::StrCat("the inputs disagree on the dynamic axis '", std::string(name),
+                                                      "'; given ", to_string(first), " and ", to_string(dim),
+                                                      "; use the same Dim for both, or another name for one")});
+  }
+}
+
+Value Declarations::input(const Call& call, Builder builder, std::string_view name, const TensorType& type) {
+  add_argument(call, builder, name);
+  const Value x = recorder_.add(call, graph::Input{std::string(name)}, {}, infer_leaf(type), builder.function_);
+  for (const Dim& dim : type.dims) {
+    if (!dim.extent.is_static()) add_dynamic(call, functions_[builder.function_], dim);
+  }
+  recorder_.graph().functions[builder.function_].inputs.push_back(Recorder::node_of(x));
+  return x;
+}
+
+void Declarations::output(const Call& call, Builder builder, std::string_view name, Value x) {
+  add_argument(call, builder, name);
+  if (!recorder_.accepts(call, {&x, 1}, builder.function_)) return;
+  recorder_.graph().functions[builder.function_].outputs.push_back(
+      {std::string(name), Recorder::node_of(x), source_of(call.at)});
+}
+
+Value Declarations::param(const Call& call, Builder builder, std::string_view name, const TensorType& type) {
+  const std::string path = scopes_[builder.scope_].prefix + std::string(name);
+  recorder_.passes(call, check_param_name(path));
+  if (const auto earlier = params_.find(path); earlier != params_.end()) {
+    if (earlier->second.type() == type) return earlier->second;
+    recorder_.fail(call,
+                   {ErrorKind::DuplicateName,
+                    absl::StrCat("param ", in_quotes(path), " is declared as ", earlier->second.type().to_string(),
+                                 " and as ", type.to_string(), "; declare it alike, or use another name or scope")});
+  }
+  const Value x = recorder_.add(call, graph::Param{path}, {}, infer_leaf(type));
+  if (!recorder_.accepts(call, {&x, 1})) return x;
+  params_.emplace(path, x);
+  recorder_.graph().params.push_back(Recorder::node_of(x));
+  return x;
+}
+
+std::vector<NamedValue> Declarations::params() const {
+  const graph::Graph& graph = recorder_.graph();
+  std::vector<NamedValue> params;
+  params.reserve(graph.params.size());
+  for (const graph::NodeId id : graph.params) {
+    params.push_back({std::get<graph::Param>(graph.nodes[id].op).name, recorder_.value_of(id)});
+  }
+  return params;
+}
+
+// An input may be declared after the first use of its extent, so this waits for the end.
+void Declarations::check_extents(const graph::Function& function, const Function& declared) {
+  for (const graph::NodeId id : used_nodes(recorder_.graph(), function)) {
+    const graph::Node& node = recorder_.graph().nodes[id];
+    const auto check = [&](const Extent& extent) {
+      if (extent.is_static()) return;
+      const auto found = declared.dynamic.find(std::string(extent.origin()));
+      if (found != declared.dynamic.end() && found->second.extent == extent) return;
+      recorder_.fail("function " + function.name, node.source,
+                     {ErrorKind::InvalidExtent, "no input of the function has the extent " + extent.to_string() +
+                                                    "; take it from an input with x.dim(axis), or make it static"});
+    };
+    for (const Dim& dim : node.type.dims) check(dim.extent);
+    if (const auto* op = std::get_if<graph::ExtentOf>(&node.op)) check(op->extent);
+  }
+}
+
+void Declarations::finish(const Call& call) {
+  if (!recorder_.status().ok()) return;
+  std::vector<graph::Function>& functions = recorder_.graph().functions;
+  if (!functions_[0].source && functions.size() > 1) {
+    functions.erase(functions.begin());
+    functions_.erase(functions_.begin());
+  }
+  for (std::size_t i = 0; i < functions.size(); ++i) {
+    if (functions[i].outputs.empty()) {
+      recorder_.fail(
+          {call.op, functions_[i].source.value_or(call.at)},
+          {ErrorKind::MissingOutput, "function '" + functions[i].name + "' has no output; call output on its Builder"});
+    }
+    check_extents(functions[i], functions_[i]);
+  }
+}
+
+}  // namespace axle::detail

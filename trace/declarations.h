@@ -1,0 +1,67 @@
+// What a model declares through its builders: functions, their arguments, scopes and params.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <axle/builder.h>
+
+#include "recorder.h"
+
+namespace axle::detail {
+
+// A declaration with a bad name is reported and then made all the same, so that the program runs on with true types.
+class Declarations {
+ public:
+  explicit Declarations(Recorder& recorder);
+
+  // For the default function, in no scope.
+  Builder root() const { return {recorder_.number(), 0, 0}; }
+  // Whether the builder is of this trace, which every other method needs.
+  bool accepts(const Call& call, Builder builder);
+
+  Builder function(const Call& call, Builder builder, std::string_view name);
+  Builder scope(const Call& call, Builder builder, std::string_view name);
+  Value input(const Call& call, Builder builder, std::string_view name, const TensorType& type);
+  void output(const Call& call, Builder builder, std::string_view name, Value x);
+  Value param(const Call& call, Builder builder, std::string_view name, const TensorType& type);
+  std::vector<NamedValue> params() const;
+
+  // Checks what only the whole model shows, and drops the default function if it is unused.
+  void finish(const Call& call);
+
+ private:
+  struct Function {
+    // Empty while the default function is unused.
+    std::optional<Source> source;
+    bool is_named = false;
+    std::set<std::string> arguments = {};
+    // The inputs' dynamic extents, under their axis names and under their origins.
+    std::map<std::string, Dim> dynamic = {};
+  };
+  struct Scope {
+    std::string prefix;
+    std::int64_t depth = 0;
+  };
+
+  void add_argument(const Call& call, Builder builder, std::string_view name);
+  void add_dynamic(const Call& call, Function& function, const Dim& dim);
+  void check_extents(const graph::Function& function, const Function& declared);
+
+  Recorder& recorder_;
+  // As in Graph::functions.
+  std::vector<Function> functions_;
+  std::map<std::string, std::size_t> function_positions_;
+  std::vector<Scope> scopes_;
+  std::map<std::string, Value> params_;
+};
+
+Declarations& current_declarations();
+
+}  // namespace axle::detail

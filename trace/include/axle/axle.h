@@ -1,0 +1,8 @@
+// All that a trace program needs. It includes nothing but Axle's headers and the standard library.
+#pragma once
+
+#include <axle/axis.h>
+#include <axle/builder.h>
+#include <axle/nn.h>
+#include <axle/ops.h>
+#include <axle/tensor.h>

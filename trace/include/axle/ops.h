@@ -1,0 +1,130 @@
+// The ops of a trace program. Each gives a Tensor if all its names are known when compiling, and else a Value.
+#pragma once
+
+#include <string_view>
+
+#include <axle/axis.h>
+#include <axle/detail/record.h>
+#include <axle/rules.h>
+#include <axle/tensor.h>
+
+namespace axle {
+
+#define AXLE_UNARY_OP(name)                                              \
+  template <TensorOrValue X>                                             \
+  auto name(const X& x, detail::Source at = detail::Source::current()) { \
+    return detail::map<#name, ScalarOp::name>(at, x);                    \
+  }
+
+AXLE_UNARY_OP(abs)
+AXLE_UNARY_OP(exp)
+AXLE_UNARY_OP(log)
+AXLE_UNARY_OP(log1p)
+AXLE_UNARY_OP(sqrt)
+AXLE_UNARY_OP(rsqrt)
+AXLE_UNARY_OP(tanh)
+AXLE_UNARY_OP(erf)
+AXLE_UNARY_OP(sin)
+AXLE_UNARY_OP(cos)
+AXLE_UNARY_OP(floor)
+// Halves go to the even neighbour.
+AXLE_UNARY_OP(round)
+AXLE_UNARY_OP(is_nan)
+#undef AXLE_UNARY_OP
+
+#define AXLE_BINARY_OP(name)                                                         \
+  template <MapOperand A, MapOperand B>                                              \
+    requires TensorOrValue<A> || TensorOrValue<B>                                    \
+  auto name(const A& a, const B& b, detail::Source at = detail::Source::current()) { \
+    return detail::map<#name, ScalarOp::name>(at, a, b);                             \
+  }
+
+AXLE_BINARY_OP(maximum)
+AXLE_BINARY_OP(minimum)
+AXLE_BINARY_OP(pow)
+#undef AXLE_BINARY_OP
+
+// Two numbers give f32 if either is floating, else i64 if either has 64 bits, else i32; two bools give bool.
+template <MapOperand Condition, MapOperand A, MapOperand B>
+  requires TensorOrValue<Condition> || TensorOrValue<A> || TensorOrValue<B>
+auto where(const Condition& condition, const A& if_true, const B& if_false,
+           detail::Source at = detail::Source::current()) {
+  return detail::map<"where", ScalarOp::where>(at, condition, if_true, if_false);
+}
+
+template <Element T, TensorOrValue X>
+auto cast(const X& x, detail::Source at = detail::Source::current()) {
+  return detail::apply<"cast", rules::cast>(detail::record::cast, at, x, detail::Fixed<dtype_of<T>>{});
+}
+
+template <TensorOrValue X>
+auto cast(const X& x, DType to, detail::Source at = detail::Source::current()) {
+  return detail::apply<"cast", rules::cast>(detail::record::cast, at, x, to);
+}
+
+// No default argument can follow a pack, so an op that takes any number of axes has a slot for each one that a tensor
+// can have. A second overload takes them in braces or in a container.
+// clang-format off
+#define AXLE_SLOTS(F, Item) \
+  F(Item, 0), F(Item, 1), F(Item, 2),  F(Item, 3),  F(Item, 4),  F(Item, 5),  F(Item, 6),  F(Item, 7), \
+  F(Item, 8), F(Item, 9), F(Item, 10), F(Item, 11), F(Item, 12), F(Item, 13), F(Item, 14), F(Item, 15)
+// clang-format on
+#define AXLE_SLOT_TYPE(Item, i) detail::ItemOrAbsent<Item> Slot##i = detail::Absent
+#define AXLE_SLOT_PARAMETER(Item, i) const Slot##i& slot##i = {}
+#define AXLE_SLOT(Item, i) slot##i
+
+// The further arguments come before x, for both the rule and the recording function.
+#define AXLE_LIST_OP(name, Item, rule, recorder, ...)                                                           \
+  template <TensorOrValue X, AXLE_SLOTS(AXLE_SLOT_TYPE, Item)>                                                  \
+  auto name(const X& x, AXLE_SLOTS(AXLE_SLOT_PARAMETER, Item), detail::Source at = detail::Source::current()) { \
+    return detail::apply<#name, rules::rule>(detail::record::recorder, at __VA_OPT__(, ) __VA_ARGS__, x,        \
+                                             detail::pack<Item>(AXLE_SLOTS(AXLE_SLOT, Item)));                  \
+  }                                                                                                             \
+  template <TensorOrValue X>                                                                                    \
+  auto name(const X& x, const detail::List<Item>& list, detail::Source at = detail::Source::current()) {        \
+    return detail::apply<#name, rules::rule>(detail::record::recorder, at __VA_OPT__(, ) __VA_ARGS__, x, list); \
+  }
+
+// sum(x, axes...) and its kin drop those axes; with none named, all of them.
+AXLE_LIST_OP(sum, std::string_view, reduce_named_or_all, reduce, detail::Fixed<Reduction::sum>{})
+AXLE_LIST_OP(max, std::string_view, reduce_named_or_all, reduce, detail::Fixed<Reduction::max>{})
+AXLE_LIST_OP(min, std::string_view, reduce_named_or_all, reduce, detail::Fixed<Reduction::min>{})
+AXLE_LIST_OP(mean, std::string_view, statistic, mean)
+// The divisor is the number of elements.
+AXLE_LIST_OP(variance, std::string_view, statistic, variance)
+AXLE_LIST_OP(logsumexp, std::string_view, statistic, logsumexp)
+// order([a, b], b, a) is [b, a].
+AXLE_LIST_OP(order, std::string_view, order, order)
+// broadcast([a], b = 2, c = 3) is [a, b, c].
+AXLE_LIST_OP(broadcast, Dim, broadcast, broadcast)
+
+#undef AXLE_LIST_OP
+#undef AXLE_SLOT
+#undef AXLE_SLOT_PARAMETER
+#undef AXLE_SLOT_TYPE
+#undef AXLE_SLOTS
+
+#define AXLE_POSITION_OP(name)                                                                                  \
+  template <TensorOrValue X, AxisName A>                                                                        \
+  auto name(const X& x, const A& axis, detail::Source at = detail::Source::current()) {                         \
+    return detail::apply<#name, rules::reduce>(detail::record::reduce, at, detail::Fixed<Reduction::name>{}, x, \
+                                               detail::pack<std::string_view>(axis));                           \
+  }
+
+// The first position on ties, as i32.
+AXLE_POSITION_OP(argmax)
+AXLE_POSITION_OP(argmin)
+#undef AXLE_POSITION_OP
+
+// gather([batch, vocab, channel], [batch, token], vocab) is [batch, token, channel].
+template <TensorOrValue Table, TensorOrValue Ids, AxisName A>
+auto gather(const Table& table, const Ids& ids, const A& axis, detail::Source at = detail::Source::current()) {
+  return detail::apply<"gather", rules::gather>(detail::record::gather, at, table, ids, axis);
+}
+
+template <TensorOrValue X, AxisName From, AxisName To>
+auto rename(const X& x, const From& from, const To& to, detail::Source at = detail::Source::current()) {
+  return detail::apply<"rename", rules::rename>(detail::record::rename, at, x, from, to);
+}
+
+}  // namespace axle

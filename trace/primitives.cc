@@ -1,0 +1,119 @@
+// Records the primitive ops.
+#include <array>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <axle/detail/record.h>
+#include <axle/infer.h>
+#include <axle/rules.h>
+
+#include "leaves.h"
+#include "recorder.h"
+
+namespace axle {
+
+TensorType Value::type() const { return detail::current_recorder().type_of(*this); }
+
+namespace detail::record {
+namespace {
+
+// A cast or view of x, or x itself if that would change nothing.
+Value add_unless_same(const Call& call, graph::Op op, Value x, Inferred type) {
+  Recorder& recorder = current_recorder();
+  if (!recorder.accepts(call, {&x, 1}) || !recorder.passes(call, type)) return {};
+  if (std::get<TensorType>(type) == x.type()) return x;
+  return recorder.add(call, std::move(op), {&x, 1}, std::move(type));
+}
+
+// The operand as a value with all the axes of `type`.
+Value spread(const Call& call, const Operand& operand, const TensorType& type) {
+  if (operand.number) {
+    const std::optional<graph::Full> full = fit_or_fail(call, *operand.number, type.dtype);
+    return full ? current_recorder().add(call, *full, {}, infer_leaf(type)) : Value();
+  }
+  const TensorType own = operand.value.type();
+  if (own.dims.size() == type.dims.size()) return operand.value;
+  DimList missing = type.dims;
+  std::erase_if(missing.items, [&](const Dim& dim) { return own.find(dim.name) != nullptr; });
+  return broadcast(call, operand.value, missing);
+}
+
+}  // namespace
+
+Value map(const Call& call, ScalarOp op, const List<Operand>& operands) {
+  std::vector<Value> tensors;
+  std::vector<TensorType> types;
+  std::vector<rules::Signature> signatures;
+  // The signatures view the names in the types, which therefore must not move.
+  types.reserve(operands.items.size());
+  for (const Operand& operand : operands.items) {
+    if (operand.number) {
+      signatures.push_back({.dtype = operand.number->dtype, .is_number = true});
+    } else {
+      tensors.push_back(operand.value);
+      signatures.push_back(signature_of(types.emplace_back(operand.value.type())));
+    }
+  }
+  const rules::Verdict verdict = rules::map(op, signatures);
+  Inferred result = infer_by_name(verdict, types);
+  Recorder& recorder = current_recorder();
+  if (!recorder.accepts(call, tensors) || !recorder.passes(call, result)) return {};
+
+  const std::vector<Dim>& dims = std::get<TensorType>(result).dims;
+  std::vector<Value> whole;
+  whole.reserve(signatures.size());
+  for (std::size_t i = 0; i < signatures.size(); ++i) {
+    whole.push_back(spread(call, operands.items[i], {rules::operand_dtype(op, signatures, i), dims}));
+  }
+  // Now that every operand has all the axes, the rule takes the result's order from the first.
+  whole[0] = order(call, whole[0], verdict.result.axes);
+  return recorder.add(call, graph::Map{op}, whole, std::move(result));
+}
+
+Value cast(const Call& call, Value x, DType to) {
+  return add_unless_same(call, graph::Map{ScalarOp::cast}, x, infer_cast(x.type(), to));
+}
+
+Value reduce(const Call& call, Reduction reduction, Value x, const AxisList& axes) {
+  const TensorType type = x.type();
+  const rules::Names names = rules::named_or_all(signature_of(type), std::span(axes.items));
+  graph::Reduce op = {reduction, {names.begin(), names.end()}};
+  return current_recorder().add(call, std::move(op), {&x, 1}, infer_reduce(reduction, type, names));
+}
+
+Value gather(const Call& call, Value table, Value ids, std::string_view axis) {
+  return current_recorder().add(call, graph::Gather{std::string(axis)}, std::array{table, ids},
+                                infer_gather(table.type(), ids.type(), axis));
+}
+
+Value rename(const Call& call, Value x, std::string_view from, std::string_view to) {
+  return add_unless_same(call, graph::Rename{}, x, infer_rename(x.type(), from, to));
+}
+
+Value order(const Call& call, Value x, const AxisList& axes) {
+  return add_unless_same(call, graph::Order{}, x, infer_order(x.type(), axes.items));
+}
+
+Value broadcast(const Call& call, Value x, const DimList& dims) {
+  return add_unless_same(call, graph::Broadcast{}, x, infer_broadcast(x.type(), settle(call, dims)));
+}
+
+Value convert(const Call& call, Value x, const rules::Signature& to) {
+  const TensorType type = x.type();
+  return add_unless_same(call, graph::Order{}, x, infer_by_name(rules::convert(signature_of(type), to), {&type, 1}));
+}
+
+Dim dim(const Call& call, Value x, std::string_view axis) {
+  Recorder& recorder = current_recorder();
+  const TensorType type = x.type();
+  if (recorder.accepts(call, {&x, 1}) &&
+      recorder.passes(call, infer_by_name(rules::dim(signature_of(type), axis), {&type, 1}))) {
+    return *type.find(axis);
+  }
+  // The program runs on, and may well divide by this.
+  return {std::string(axis), 1};
+}
+
+}  // namespace detail::record
+}  // namespace axle

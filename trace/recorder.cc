@@ -1,0 +1,110 @@
+// Appends checked nodes to the arena.
+#include "recorder.h"
+
+#include <atomic>
+#include <string>
+#include <utility>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_cat.h>
+#include <axle/limits.h>
+
+namespace axle::detail {
+
+Recorder::Recorder() {
+  static std::atomic<std::uint32_t> count = 0;
+  number_ = ++count;
+}
+
+graph::Source source_of(Source at) { return {at.file_name(), at.line(), at.column()}; }
+
+void Recorder::fail(const Call& call, const TypeError& error) {
+  fail(outermost(call).op, source_of(outermost(call).at), error);
+}
+
+void Recorder::fail(std::string_view op, const graph::Source& source, const TypeError& error) {
+  if (!status_.ok()) return;
+  status_ =
+      absl::InvalidArgumentError(absl::StrCat(source.file, ":", source.line, ": ", std::string(name_of(error.kind)),
+                                              " in ", std::string(op), ": ", error.message));
+}
+
+bool Recorder::passes(const Call& call, const std::optional<TypeError>& error) {
+  if (error) fail(call, *error);
+  return !error;
+}
+
+bool Recorder::passes(const Call& call, const Inferred& type) {
+  const auto* error = std::get_if<TypeError>(&type);
+  if (error != nullptr) fail(call, *error);
+  return error == nullptr;
+}
+
+bool Recorder::accepts(const Call& call, std::span<const Value> values, Owner owner) {
+  for (const Value value : values) {
+    if (value.trace_ != number_) {
+      fail(call,
+           {ErrorKind::InvalidValue,
+            value.trace_ == 0 ? "an operand is empty; assign to a default-constructed Value or Tensor before "
+                                "using it, and call ops only on the thread that traces"
+                              : "an operand belongs to another model; declare it again with this model's Builder"});
+      return false;
+    }
+    const Owner own = owners_[value.node_];
+    if (own && owner && own != owner) {
+      fail(call, {ErrorKind::InvalidValue,
+                  absl::StrCat(type_of(value).to_string(), " belongs to function '", graph_.functions[*own].name,
+                               "' and cannot be used in function '", graph_.functions[*owner].name,
+                               "'; functions share only params and constants, so give each its own inputs")});
+      return false;
+    }
+    if (own) owner = own;
+  }
+  return true;
+}
+
+Value Recorder::add(const Call& call, graph::Op op, std::span<const Value> operands, Inferred type, Owner owner) {
+  if (!accepts(call, operands, owner) || !passes(call, type)) return {};
+  if (std::ssize(graph_.nodes) == limits::graph_nodes) {
+    fail(call, {ErrorKind::LimitExceeded, absl::StrCat("the model is past the limit of ", limits::graph_nodes,
+                                                       " graph nodes; use an axis in place of a long C++ loop")});
+    return {};
+  }
+  graph::Node node = {std::move(op), {}, std::get<TensorType>(std::move(type)), source_of(outermost(call).at)};
+  for (const Value operand : operands) {
+    node.operands.push_back(operand.node_);
+    if (!owner) owner = owners_[operand.node_];
+  }
+  graph_.nodes.push_back(std::move(node));
+  owners_.push_back(owner);
+  return value_of(static_cast<graph::NodeId>(graph_.nodes.size() - 1));
+}
+
+Value Recorder::add_composite(const Call& call, std::span<const Value> operands, Inferred type,
+                              absl::FunctionRef<Value()> body) {
+  if (!accepts(call, operands) || !passes(call, type)) return {};
+  const absl::Cleanup leave = [this, outer = composite_call_] { composite_call_ = outer; };
+  composite_call_ = &outermost(call);
+  const auto first = static_cast<graph::NodeId>(graph_.nodes.size());
+  const Value result = body();
+  if (!accepts(call, {&result, 1})) return {};
+  const std::string_view name = call.op.substr(call.op.rfind(':') + 1);
+  const Value composite = add(call, graph::Composite{std::string(name), result.node_}, operands, std::move(type));
+  for (graph::NodeId id = first; id < composite.node_; ++id) {
+    if (graph_.nodes[id].composite == graph::no_node) graph_.nodes[id].composite = composite.node_;
+  }
+  return composite;
+}
+
+TensorType Recorder::type_of(Value value) const {
+  return value.trace_ == number_ ? graph_.nodes[value.node_].type : TensorType{};
+}
+
+Value Recorder::value_of(graph::NodeId node) const {
+  Value value;
+  value.trace_ = number_;
+  value.node_ = node;
+  return value;
+}
+
+}  // namespace axle::detail

@@ -1,0 +1,68 @@
+// The arena of one trace, and its first error.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/status.h>
+#include <axle/graph.h>
+#include <axle/infer.h>
+#include <axle/tensor.h>
+
+namespace axle::detail {
+
+// A step that fails records nothing and gives an empty Value, which fails every step that it enters. Only the first
+// error is kept, so a program runs on to its end whatever has happened.
+class Recorder {
+ public:
+  // A position in Graph::functions. Nodes that belong to no function may be used by all.
+  using Owner = std::optional<std::size_t>;
+
+  Recorder();
+
+  // No other recorder has it.
+  std::uint32_t number() const { return number_; }
+  graph::Graph& graph() { return graph_; }
+  const absl::Status& status() const { return status_; }
+
+  void fail(const Call& call, const TypeError& error);
+  void fail(std::string_view op, const graph::Source& source, const TypeError& error);
+  // Reports the error if there is one.
+  bool passes(const Call& call, const std::optional<TypeError>& error);
+  bool passes(const Call& call, const Inferred& type);
+  // Whether the values are of this trace, and can all be used in one function: `owner`, if that is given.
+  bool accepts(const Call& call, std::span<const Value> values, Owner owner = std::nullopt);
+
+  Value add(const Call& call, graph::Op op, std::span<const Value> operands, Inferred type, Owner owner = std::nullopt);
+  // Records what `body` does as one named node. It runs only if the operands and the type are right, and its nodes and
+  // errors take the place and the name of the outermost call.
+  Value add_composite(const Call& call, std::span<const Value> operands, Inferred type,
+                      absl::FunctionRef<Value()> body);
+
+  // A scalar for a value that is not of this trace.
+  TensorType type_of(Value value) const;
+  static graph::NodeId node_of(Value value) { return value.node_; }
+  Value value_of(graph::NodeId node) const;
+
+ private:
+  const Call& outermost(const Call& call) const { return composite_call_ != nullptr ? *composite_call_ : call; }
+
+  std::uint32_t number_;
+  graph::Graph graph_;
+  // For each node.
+  std::vector<Owner> owners_;
+  const Call* composite_call_ = nullptr;
+  absl::Status status_;
+};
+
+graph::Source source_of(Source at);
+
+// That of the innermost trace on this thread. Outside any trace it is one to which no value or builder belongs.
+Recorder& current_recorder();
+
+}  // namespace axle::detail
