@@ -1,0 +1,165 @@
+// Checks the arguments of a call against the function's signature.
+#include "runtime/arguments.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include "runtime/error.h"
+#include "runtime/shape.h"
+
+namespace axle::runtime {
+namespace {
+
+constexpr i64 unbound = -1;
+
+const char* role_of(const AxleFunctionInfo& function, i64 position) {
+  return position < function.input_count ? "input" : "output";
+}
+
+std::string label_of(const AxleFunctionInfo& function, i64 position) {
+  return join({role_of(function, position), " '", function.arguments[position].name, "'"});
+}
+
+void check_count(const AxleFunctionInfo& function, const AxleTensor* tensors, i64 count, i64 expected,
+                 const char* noun) {
+  if (count != expected) {
+    fail(AXLE_INVALID_ARGUMENT, {"function '", function.name, "' takes ", expected, " ", noun, ", but got ", count});
+  }
+  if (count > 0) require(tensors, noun);
+}
+
+[[noreturn]] void fail_rank(const AxleFunctionInfo& function, i64 position, const AxleTensor& tensor) {
+  const AxleTensorInfo& info = function.arguments[position];
+  std::string axes;
+  for (const AxleAxisInfo& axis : std::span(info.axes, info.rank)) axes += join({axes.empty() ? "" : ", ", axis.name});
+  fail(AXLE_SHAPE_MISMATCH, {label_of(function, position), " has rank ", tensor.rank, " ",
+                             describe({{tensor.extents, tensor.extents + tensor.rank}, {}}), ", but must have rank ",
+                             info.rank, " [", axes, "]"});
+}
+
+// The input that gave a dynamic extent its value.
+std::string origin_of(const AxleFunctionInfo& function, i64 dynamic) {
+  for (i64 i = 0; i < function.input_count; ++i) {
+    for (const AxleAxisInfo& axis : std::span(function.arguments[i].axes, function.arguments[i].rank)) {
+      if (axis.dynamic == dynamic) return join({"axis '", axis.name, "' of ", label_of(function, i)});
+    }
+  }
+  return "the inputs";
+}
+
+[[noreturn]] void fail_extent(const AxleFunctionInfo& function, i64 position, const AxleAxisInfo& axis, i64 found,
+                              i64 expected) {
+  const std::string rule = axis.dynamic < 0      ? join({"it must be ", expected})
+                           : expected == unbound ? join({"it must be from 0 to its bound ", axis.size})
+                                                 : join({origin_of(function, axis.dynamic), " has extent ", expected});
+  fail(AXLE_SHAPE_MISMATCH,
+       {"axis '", axis.name, "' of ", label_of(function, position), " has extent ", found, ", but ", rule});
+}
+
+}  // namespace
+
+void check_program(const AxleProgram* program) {
+  require(program, "program");
+  if (program->abi_version != AXLE_ABI_VERSION) {
+    fail(AXLE_UNSUPPORTED, {"the object has ABI version ", program->abi_version, ", but this runtime needs version ",
+                            AXLE_ABI_VERSION, "; compile the model again"});
+  }
+}
+
+const AxleFunctionInfo& function_at(const AxleProgram& program, i64 function) {
+  if (function < 0 || function >= program.function_count) {
+    fail(AXLE_INVALID_ARGUMENT,
+         {"model '", program.name, "' has no function number ", function, "; it has ", program.function_count});
+  }
+  return program.functions[function];
+}
+
+void Arguments::bind_shapes(const AxleFunctionInfo& function, std::span<const AxleTensor> tensors) {
+  extents_.assign(function.dynamic_count, unbound);
+  for (i64 i = 0; i < std::ssize(tensors); ++i) {
+    const AxleTensor& tensor = tensors[i];
+    const AxleTensorInfo& info = function.arguments[i];
+    check_description(tensor, role_of(function, i), info.name);
+    if (tensor.dtype != info.dtype) {
+      fail(AXLE_DTYPE_MISMATCH, {label_of(function, i), " is ", name_of(static_cast<DType>(tensor.dtype)),
+                                 ", but must be ", name_of(dtype_in(info))});
+    }
+    if (tensor.rank != info.rank) fail_rank(function, i, tensor);
+    for (i64 j = 0; j < info.rank; ++j) {
+      const AxleAxisInfo& axis = info.axes[j];
+      const i64 found = tensor.extents[j];
+      const i64 expected = extent_of(axis);
+      if (expected == unbound ? found < 0 || found > axis.size : found != expected) {
+        fail_extent(function, i, axis, found, expected);
+      }
+      if (expected == unbound) extents_[axis.dynamic] = found;
+    }
+  }
+}
+
+void Arguments::bind_inputs(const AxleFunctionInfo& function, const AxleTensor* inputs, i64 count) {
+  check_count(function, inputs, count, function.input_count, "inputs");
+  bind_shapes(function, std::span(inputs, count));
+}
+
+void Arguments::bind(const AxleFunctionInfo& function, const AxleTensor* arguments, i64 count) {
+  check_count(function, arguments, count, function.input_count + function.output_count, "arguments");
+  bind_shapes(function, std::span(arguments, count));
+  data_.resize(count);
+  bytes_.resize(count);
+  for (i64 i = 0; i < count; ++i) {
+    const AxleTensor& tensor = arguments[i];
+    const i64 element_size = size_of(static_cast<DType>(tensor.dtype));
+    data_[i] = tensor.data;
+    bytes_[i] = checked_bytes(std::span(tensor.extents, tensor.rank), element_size, function.arguments[i].name);
+    if (bytes_[i] == 0) continue;
+    if (tensor.data == nullptr) fail(AXLE_INVALID_ARGUMENT, {label_of(function, i), " has null data"});
+    if ((reinterpret_cast<std::uintptr_t>(tensor.data) & (element_size - 1)) != 0) {
+      fail(AXLE_INVALID_ARGUMENT,
+           {"the data of ", label_of(function, i), " is not aligned to ", element_size, " bytes"});
+    }
+  }
+  check_overlap(function);
+}
+
+void Arguments::check_overlap(const AxleFunctionInfo& function) const {
+  const auto begin = [&](i64 i) { return reinterpret_cast<std::uintptr_t>(data_[i]); };
+  const auto end = [&](i64 i) { return begin(i) + bytes_[i]; };
+  for (i64 output = function.input_count; output < std::ssize(data_); ++output) {
+    for (i64 other = 0; other < output; ++other) {
+      if (std::max(begin(output), begin(other)) < std::min(end(output), end(other))) {
+        fail(AXLE_OVERLAPPING_BUFFERS,
+             {label_of(function, output), " overlaps ", label_of(function, other), "; give it memory of its own"});
+      }
+    }
+  }
+}
+
+}  // namespace axle::runtime
+
+int64_t axle_find_function(const AxleProgram* program, const char* name) {
+  if (program == nullptr || name == nullptr || program->abi_version != AXLE_ABI_VERSION) return -1;
+  for (int64_t i = 0; i < program->function_count; ++i) {
+    if (std::strcmp(program->functions[i].name, name) == 0) return i;
+  }
+  return -1;
+}
+
+AxleStatus* axle_output_extents(const AxleProgram* program, int64_t function, const AxleTensor* inputs,
+                                int64_t input_count, int64_t output, int64_t* extents) {
+  using namespace axle::runtime;
+  return guarded([&] {
+    check_program(program);
+    const AxleFunctionInfo& info = function_at(*program, function);
+    if (output < 0 || output >= info.output_count) {
+      fail(AXLE_INVALID_ARGUMENT,
+           {"function '", info.name, "' has no output number ", output, "; it has ", info.output_count});
+    }
+    Arguments arguments;
+    arguments.bind_inputs(info, inputs, input_count);
+    const AxleTensorInfo& result = info.arguments[info.input_count + output];
+    if (result.rank > 0) require(extents, "extents");
+    for (int64_t i = 0; i < result.rank; ++i) extents[i] = arguments.extent_of(result.axes[i]);
+  });
+}

@@ -1,0 +1,30 @@
+// Changes the element type and the axis order of tensor data.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <axle/dtype.h>
+
+#include "runtime/shape.h"
+
+namespace axle::runtime {
+
+// By the rules of `convert` in <axle/runtime/tensor_file.h>. The data may have any alignment.
+void convert_elements(DType from, const std::byte* in, DType to, std::byte* out, i64 count, std::string_view label);
+
+// Where each of `axes` is in `shape`, or nothing if the shape has another rank or other names. A shape without names is
+// taken to be in order.
+std::optional<std::vector<int>> axis_order(const Shape& shape, std::span<const std::string> axes);
+
+std::vector<i64> permuted(std::span<const i64> values, std::span<const int> order);
+
+// Axis i of `out` is axis order[i] of `in`.
+void transpose(const std::byte* in, std::span<const i64> extents, std::span<const int> order, i64 element_size,
+               std::byte* out);
+
+}  // namespace axle::runtime

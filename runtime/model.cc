@@ -1,0 +1,204 @@
+// Loads and saves a model's weights.
+#include "runtime/model.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <utility>
+
+#include "runtime/cuda/cuda_device.h"
+#include "runtime/cuda/emulated_driver.h"
+#include "runtime/error.h"
+#include "runtime/files/convert.h"
+#include "runtime/files/safetensors.h"
+#include "runtime/shape.h"
+
+namespace axle::runtime {
+namespace {
+
+// A tensor that was given for a param.
+struct Given {
+  std::string label;
+  std::string_view type_name;
+  std::optional<DType> dtype;
+  Shape shape;
+  const std::byte* memory = nullptr;  // unless it is stored
+  const StoredTensor* stored = nullptr;
+};
+
+// The tensors of AxleModelOptions by name.
+class GivenWeights {
+ public:
+  explicit GivenWeights(const AxleModelOptions& options) : path_(options.path) {
+    if (options.weight_count < 0) fail(AXLE_INVALID_ARGUMENT, {"'weight_count' is ", options.weight_count});
+    if (options.weight_count > 0) require(options.weights, "weights");
+    for (const auto& [name, tensor] : std::span(options.weights, options.weight_count)) add_host(name, tensor);
+    if (path_ != nullptr) stored_ = open_safetensors(path_);
+    for (const auto& [name, tensor] : stored_) {
+      tensors_.try_emplace(name, Given{tensor.label, tensor.type_name, tensor.dtype(), tensor.shape, nullptr, &tensor});
+    }
+  }
+
+  const Given& find(const AxleTensorInfo& param) const {
+    if (const auto found = tensors_.find(param.name); found != tensors_.end()) return found->second;
+    const std::string reason = path_ != nullptr   ? join({"'", path_, "' has no tensor of that name"})
+                               : tensors_.empty() ? "no weights were given"
+                                                  : "the given weights have no tensor of that name";
+    fail(AXLE_MISSING_WEIGHT, {"param '", param.name, "' is ", name_of(dtype_in(param)), " ", describe(shape_of(param)),
+                               ", but ", reason, suggestion(param.name)});
+  }
+
+  std::set<std::string> names() const {
+    std::set<std::string> names;
+    for (const auto& [name, tensor] : tensors_) names.insert(name);
+    return names;
+  }
+
+ private:
+  void add_host(const char* name, const AxleTensor& tensor) {
+    require(name, "name");
+    check_description(tensor, "weight", name);
+    const auto dtype = static_cast<DType>(tensor.dtype);
+    const Given given{join({"weight '", name, "'"}),
+                      name_of(dtype),
+                      dtype,
+                      {{tensor.extents, tensor.extents + tensor.rank}, {}},
+                      static_cast<const std::byte*>(tensor.data)};
+    if (checked_bytes(given.shape.extents, size_of(dtype), given.label) > 0 && tensor.data == nullptr) {
+      fail(AXLE_INVALID_ARGUMENT, {given.label, " has null data"});
+    }
+    if (!tensors_.emplace(name, given).second) fail(AXLE_INVALID_ARGUMENT, {given.label, " is given twice"});
+  }
+
+  // Checkpoints of one architecture often differ by an outer scope, such as "transformer.".
+  std::string suggestion(const std::string& wanted) const {
+    for (const auto& [name, tensor] : tensors_) {
+      if (name.ends_with("." + wanted) || wanted.ends_with("." + name)) return join({"; there is '", name, "'"});
+    }
+    return "";
+  }
+
+  const char* path_;
+  StoredTensors stored_;
+  std::map<std::string, Given> tensors_;
+};
+
+// Returns the order in which the given axes make the param's.
+std::vector<int> check_fit(const Given& given, const AxleTensorInfo& param) {
+  const DType dtype = dtype_in(param);
+  if (given.dtype != dtype && !(given.dtype && is_float(*given.dtype) && is_float(dtype))) {
+    fail(AXLE_DTYPE_MISMATCH, {given.label, " is ", given.type_name, ", but the param is ", name_of(dtype)});
+  }
+  const Shape expected = shape_of(param);
+  const auto order = axis_order(given.shape, expected.axes);
+  if (!order || permuted(given.shape.extents, *order) != expected.extents) {
+    fail(AXLE_SHAPE_MISMATCH, {given.label, " is ", describe(given.shape), ", but the param is ", describe(expected)});
+  }
+  return *order;
+}
+
+// Stores the given elements as `dtype`, in the order that they have.
+void copy_elements(const Given& given, DType dtype, std::byte* out) {
+  const DType from = given.dtype.value_or(dtype);
+  const i64 count = checked_bytes(given.shape.extents, 1, given.label);
+  if (given.stored == nullptr) {
+    convert_elements(from, given.memory, dtype, out, count, given.label);
+  } else if (from == dtype) {
+    given.stored->read(0, count, out);
+  } else {
+    constexpr i64 piece = 1 << 15;  // stays in cache between reading and converting
+    std::vector<std::byte> staged(std::min(piece, count) * size_of(from));
+    for (i64 done = 0; done < count; done += piece) {
+      const i64 length = std::min(piece, count - done);
+      given.stored->read(done, length, staged.data());
+      convert_elements(from, staged.data(), dtype, out + done * size_of(dtype), length, given.label);
+    }
+  }
+}
+
+i64 bytes_of(const AxleTensorInfo& weight) {
+  return checked_bytes(shape_of(weight).extents, size_of(dtype_in(weight)), weight.name);
+}
+
+void load_param(const Given& given, const AxleTensorInfo& param, std::byte* out) {
+  const std::vector<int> order = check_fit(given, param);
+  if (std::ranges::is_sorted(order)) return copy_elements(given, dtype_in(param), out);
+  const Buffer staged = allocate_host(bytes_of(param));
+  copy_elements(given, dtype_in(param), staged.data());
+  transpose(staged.data(), given.shape.extents, order, size_of(dtype_in(param)), out);
+}
+
+std::unique_ptr<Device> make_device(const AxleProgram& program, const AxleModelOptions& options) {
+  if (program.variant_count == 0) fail(AXLE_INVALID_ARGUMENT, {"model '", program.name, "' has no code"});
+  if (program.target == AXLE_CPU || program.target == AXLE_REFERENCE) return make_cpu_device(program);
+  const cuda::Driver& driver = program.target == AXLE_CUDA ? cuda::system_driver() : cuda::emulated_driver();
+  return cuda::make_device(program, driver, options.cuda_device);
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& options)
+    : device_(make_device(program, options)) {
+  const GivenWeights given(options);
+  const std::span weights(program.weights, program.weight_count);
+  std::set<std::string> unused = given.names();
+  i64 size = 0;
+  // Every mistake that headers show is reported before any data is read.
+  for (const AxleTensorInfo& weight : weights) {
+    offsets_.push_back(round_up(size, AXLE_ALIGNMENT));
+    size = offsets_.back() + bytes_of(weight);
+    if (weight.data != nullptr) continue;
+    check_fit(given.find(weight), weight);
+    unused.erase(weight.name);
+  }
+  unused_.assign(unused.begin(), unused.end());
+
+  Buffer host = allocate_host(size);
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    std::byte* out = host.data() + offsets_[i];
+    if (weights[i].data == nullptr) {
+      load_param(given.find(weights[i]), weights[i], out);
+    } else {
+      std::copy_n(static_cast<const std::byte*>(weights[i].data), bytes_of(weights[i]), out);
+    }
+  }
+  memory_ = device_->upload(std::move(host));
+  for (const i64 offset : offsets_) weights_.push_back(memory_.data() + offset);
+}
+
+void LoadedModel::save(const std::string& path) const {
+  const Buffer host = device_->download(memory_);
+  std::vector<TensorToSave> params;
+  for (std::size_t i = 0; i < offsets_.size(); ++i) {
+    const AxleTensorInfo& weight = device_->program.weights[i];
+    if (weight.data != nullptr) continue;
+    params.push_back(
+        {weight.name, dtype_in(weight), shape_of(weight), std::span(host.data() + offsets_[i], bytes_of(weight))});
+  }
+  save_safetensors(path, params);
+}
+
+}  // namespace axle::runtime
+
+AxleStatus* axle_model_load(const AxleProgram* program, const AxleModelOptions* options, AxleModel** model) {
+  using namespace axle::runtime;
+  return guarded([&] {
+    require(model, "model");
+    *model = nullptr;
+    check_program(program);
+    *model = new AxleModel{std::make_shared<LoadedModel>(*program, options == nullptr ? AxleModelOptions{} : *options)};
+  });
+}
+
+void axle_model_destroy(AxleModel* model) { delete model; }
+
+const char* axle_model_variant(const AxleModel* model) {
+  return model == nullptr ? "" : model->loaded->device().variant.name;
+}
+
+const char* axle_model_unused_weight(const AxleModel* model, int64_t index) {
+  if (model == nullptr || index < 0 || index >= std::ssize(model->loaded->unused_weights())) return nullptr;
+  return model->loaded->unused_weights()[index].c_str();
+}

@@ -1,0 +1,155 @@
+// The C interface to sessions.
+#include <atomic>
+#include <map>
+#include <memory>
+#include <utility>
+
+#include <axle/runtime.h>
+
+#include "runtime/arguments.h"
+#include "runtime/device.h"
+#include "runtime/error.h"
+#include "runtime/model.h"
+
+using namespace axle::runtime;
+
+struct AxleSession {
+  AxleSession(std::shared_ptr<const LoadedModel> loaded, const AxleSessionOptions& options)
+      : model(std::move(loaded)), options(options), executor(model->device().make_executor(options)) {}
+
+  Call bind(int64_t function, const AxleTensor* tensors, int64_t count) {
+    arguments.bind(function_at(model->device().program, function), tensors, count);
+    return {function, model->weights(), arguments};
+  }
+
+  std::shared_ptr<const LoadedModel> model;
+  AxleSessionOptions options;
+  std::map<void*, Buffer> allocations;
+  std::unique_ptr<Executor> executor;  // destroyed before the memory, since it waits for the calls that use it
+  Arguments arguments;
+  std::atomic<bool> busy = false;
+  bool ended = false;
+};
+
+namespace {
+
+// Runs `body` with the session to itself.
+AxleStatus* exclusively(AxleSession* session, const auto& body) noexcept {
+  AxleStatus* status = guarded([&] {
+    require(session, "session");
+    if (session->busy.exchange(true, std::memory_order_acquire)) {
+      fail(AXLE_BUSY, {"another thread is using this session; give each thread a session of its own"});
+    }
+  });
+  if (status != nullptr) return status;
+  status = guarded([&] {
+    if (session->ended) fail(AXLE_DEVICE_FAULT, {"an earlier device fault ended this session"});
+    body();
+  });
+  if (status != nullptr && status->kind == AXLE_DEVICE_FAULT) session->ended = true;
+  session->busy.store(false, std::memory_order_release);
+  return status;
+}
+
+void check_size(int64_t bytes) {
+  if (bytes < 0) fail(AXLE_INVALID_ARGUMENT, {"'bytes' is ", bytes});
+}
+
+// Whether there is anything to copy.
+bool check_copy(const void* device, const void* host, int64_t bytes) {
+  check_size(bytes);
+  if (bytes == 0) return false;
+  require(device, "device");
+  require(host, "host");
+  return true;
+}
+
+}  // namespace
+
+AxleStatus* axle_session_create(const AxleModel* model, const AxleSessionOptions* options, AxleSession** session) {
+  return guarded([&] {
+    require(session, "session");
+    *session = nullptr;
+    require(model, "model");
+    *session = new AxleSession(model->loaded, options == nullptr ? AxleSessionOptions{} : *options);
+  });
+}
+
+AxleStatus* axle_session_copy(AxleSession* session, const AxleSessionOptions* options, AxleSession** copy) {
+  if (copy != nullptr) *copy = nullptr;
+  return exclusively(session, [&] {
+    require(copy, "copy");
+    *copy = new AxleSession(session->model, options == nullptr ? session->options : *options);
+  });
+}
+
+AxleStatus* axle_session_reset(AxleSession* session) {
+  return exclusively(session, [&] { session->executor->take_fault(); });
+}
+
+void axle_session_destroy(AxleSession* session) { delete session; }
+
+AxleStatus* axle_session_save(AxleSession* session, const char* path) {
+  return exclusively(session, [&] {
+    require(path, "path");
+    session->model->save(path);
+  });
+}
+
+AxleStatus* axle_call(AxleSession* session, int64_t function, const AxleTensor* arguments, int64_t argument_count) {
+  return exclusively(session, [&] { session->executor->call(session->bind(function, arguments, argument_count)); });
+}
+
+AxleStatus* axle_call_host(AxleSession* session, int64_t function, const AxleTensor* arguments,
+                           int64_t argument_count) {
+  return exclusively(session,
+                     [&] { session->executor->call_host(session->bind(function, arguments, argument_count)); });
+}
+
+AxleStatus* axle_sync(AxleSession* session) {
+  return exclusively(session, [&] { session->executor->sync(); });
+}
+
+AxleStatus* axle_device_allocate(AxleSession* session, int64_t bytes, void** data) {
+  return exclusively(session, [&] {
+    require(data, "data");
+    check_size(bytes);
+    const Buffer buffer = session->model->device().allocate(bytes);
+    session->allocations.emplace(buffer.data(), buffer);
+    *data = buffer.data();
+  });
+}
+
+AxleStatus* axle_device_free(AxleSession* session, void* data) {
+  return exclusively(session, [&] {
+    if (data == nullptr) return;
+    session->executor->wait();
+    if (session->allocations.erase(data) == 0) {
+      fail(AXLE_INVALID_ARGUMENT, {"'data' is not a live allocation of this session"});
+    }
+  });
+}
+
+AxleStatus* axle_copy_to_device(AxleSession* session, void* device, const void* host, int64_t bytes) {
+  return exclusively(session, [&] {
+    if (check_copy(device, host, bytes)) session->executor->copy_to_device(device, host, bytes);
+  });
+}
+
+AxleStatus* axle_copy_to_host(AxleSession* session, void* host, const void* device, int64_t bytes) {
+  return exclusively(session, [&] {
+    if (check_copy(device, host, bytes)) session->executor->copy_to_host(host, device, bytes);
+  });
+}
+
+AxleStatus* axle_session_set_profiling(AxleSession* session, int enabled) {
+  return exclusively(session, [&] { session->executor->profiling = enabled != 0; });
+}
+
+AxleCallReport axle_session_last_call(const AxleSession* session) {
+  return session == nullptr ? AxleCallReport{} : session->executor->last_call();
+}
+
+int64_t axle_session_threads(const AxleSession* session) {
+  return session == nullptr ? 0 : session->executor->threads();
+}
