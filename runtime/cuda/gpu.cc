@@ -10,11 +10,8 @@ namespace {
 
 constexpr int least_capability = 80;
 
-// The driver numbers the errors of running kernels from 700. They leave the context unusable, except for a launch that
-// it refuses for its size and the errors of peer and host mappings, which we do not make.
+// The driver numbers the errors of running kernels in the 700s. They leave the context unusable.
 bool is_device_fault(Code code) {
-  constexpr Code launch_out_of_resources = 701;
-  constexpr Code uncorrectable_ecc = 214;
   return code == uncorrectable_ecc || (code >= illegal_address && code < 800 && code != launch_out_of_resources);
 }
 
