@@ -1,0 +1,233 @@
+// Drives the compiler and the runtime for the conformance tests.
+#include "tests/conformance/executable.h"
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <utility>
+
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_cat.h>
+#include <axle/axle.h>
+#include <axle/tracing.h>
+
+namespace axle::conformance {
+namespace {
+
+absl::Status to_absl(const runtime::Status& status) {
+  if (status.ok()) return absl::OkStatus();
+  return {status.kind() == AXLE_UNSUPPORTED ? absl::StatusCode::kUnavailable : absl::StatusCode::kUnknown,
+          status.message()};
+}
+
+absl::Status to_absl(AxleStatus* status) { return to_absl(runtime::Status(status)); }
+
+// Keeps the extents that an AxleTensor points to.
+class Descriptors {
+ public:
+  AxleTensor describe(const TensorType& type, const void* data) {
+    std::vector<i64>& extents = extents_.emplace_back();
+    for (const Dim& dim : type.dims) extents.push_back(dim.size());
+    return {const_cast<void*>(data), static_cast<AxleDType>(type.dtype), std::ssize(extents), extents.data()};
+  }
+
+ private:
+  std::deque<std::vector<i64>> extents_;
+};
+
+// An argument between guard bytes. Reading them into a result shows, since they are a NaN in every float type.
+class Guarded {
+ public:
+  static constexpr std::byte poison{0xff};
+
+  Guarded(const Array& array, bool is_input, i64 misalignment)
+      : array_(&array), begin_(guard_ + misalignment * size_of(array.type.dtype)) {
+    image_.resize(begin_ + array.bytes.size() + guard_, poison);
+    if (is_input) {
+      std::ranges::copy(array.bytes, image_.begin() + begin_);
+    } else {
+      // Not the poison, which would pass for an expected NaN or -1.
+      std::fill_n(image_.begin() + begin_, array.bytes.size(), std::byte{0x5a});
+    }
+  }
+
+  std::byte* image() { return image_.data(); }
+  i64 image_size() const { return std::ssize(image_); }
+  i64 begin() const { return begin_; }
+  std::span<const std::byte> contents() const { return std::span(image_).subspan(begin_, array_->bytes.size()); }
+
+  bool guards_are_intact() const {
+    const auto is_poison = [](std::byte byte) { return byte == poison; };
+    return std::all_of(image_.begin(), image_.begin() + begin_, is_poison) &&
+           std::all_of(image_.end() - guard_, image_.end(), is_poison);
+  }
+
+ private:
+  static constexpr i64 guard_ = AXLE_ALIGNMENT;
+
+  const Array* array_;
+  i64 begin_;
+  std::vector<std::byte> image_;
+};
+
+bool same_bytes(std::span<const std::byte> a, std::span<const std::byte> b) {
+  return a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0;
+}
+
+// Moves the arguments, guards included, to the device and back around a call.
+absl::Status call_on_device(runtime::Session& session, i64 function, std::vector<AxleTensor> arguments,
+                            std::vector<Guarded>& buffers) {
+  std::vector<void*> memory(buffers.size());
+  const absl::Cleanup release = [&] {
+    for (void* data : memory) EXPECT_TRUE(data == nullptr || to_absl(axle_device_free(session.get(), data)).ok());
+  };
+  absl::Status status;
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    status.Update(to_absl(axle_device_allocate(session.get(), buffers[i].image_size(), &memory[i])));
+    if (!status.ok()) return status;
+    status.Update(to_absl(axle_copy_to_device(session.get(), memory[i], buffers[i].image(), buffers[i].image_size())));
+    arguments[i].data = static_cast<std::byte*>(memory[i]) + buffers[i].begin();
+  }
+  status.Update(to_absl(session.call(function, arguments)));
+  status.Update(to_absl(session.sync()));
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    status.Update(to_absl(axle_copy_to_host(session.get(), buffers[i].image(), memory[i], buffers[i].image_size())));
+  }
+  return status;
+}
+
+absl::StatusOr<std::vector<Array>> allocate_outputs(const AxleProgram& program, i64 function,
+                                                    const std::vector<Array>& inputs) {
+  Descriptors descriptors;
+  std::vector<AxleTensor> tensors;
+  tensors.reserve(inputs.size());
+  for (const Array& input : inputs) tensors.push_back(descriptors.describe(input.type, nullptr));
+  const AxleFunctionInfo& info = program.functions[function];
+  std::vector<Array> outputs;
+  for (i64 i = 0; i < info.output_count; ++i) {
+    const AxleTensorInfo& output = info.arguments[info.input_count + i];
+    std::vector<i64> extents(output.rank);
+    const absl::Status status =
+        to_absl(axle_output_extents(&program, function, tensors.data(), std::ssize(tensors), i, extents.data()));
+    if (!status.ok()) return status;
+    TensorType type{static_cast<DType>(output.dtype), {}};
+    for (i64 axis = 0; axis < output.rank; ++axis) type.dims.push_back({output.axes[axis].name, extents[axis]});
+    outputs.emplace_back(type);
+  }
+  return outputs;
+}
+
+std::string probe(const Target& target) {
+  if (target.target == AXLE_CUDA && !lower::cuda_toolkit_status().ok()) return lower::cuda_toolkit_status().ToString();
+  for (const std::string& variant : target.cpu_variants) {
+    if (std::ranges::count(lower::all_cpu_variants(), variant) == 0) return variant + " is of another architecture";
+  }
+  const auto module = trace_module([](Builder b) { b.output("y", -b.input("x", DType::f32, {{"i", 1}})); });
+  const absl::Status status = module.ok() ? Executable::build(*module, target).status() : module.status();
+  // Any other failure is a fault of ours, which the tests then show.
+  return absl::IsUnavailable(status) ? std::string(status.message()) : "";
+}
+
+}  // namespace
+
+const std::vector<Target>& targets() {
+  static const std::vector<Target> all = {{"reference", AXLE_REFERENCE, {}},    {"cpu", AXLE_CPU, {}},
+                                          {"cpu_v3", AXLE_CPU, {"x86-64-v3"}},  {"cpu_v2", AXLE_CPU, {"x86-64-v2"}},
+                                          {"emulated", AXLE_CUDA_EMULATED, {}}, {"cuda", AXLE_CUDA, {}}};
+  return all;
+}
+
+std::string why_unavailable(const Target& target) {
+  static std::map<std::string, std::string> reasons;
+  if (!reasons.contains(target.name)) reasons[target.name] = probe(target);
+  return reasons[target.name];
+}
+
+absl::StatusOr<lower::Module> trace_module(const std::function<void(Builder)>& body) {
+  const absl::StatusOr<graph::Graph> graph = trace("model", body);
+  if (!graph.ok()) return graph.status();
+  return lower::Module::from_graph(*graph);
+}
+
+absl::StatusOr<Executable> Executable::build(const lower::Module& module, const Target& target,
+                                             const Weights& weights) {
+  lower::Options options;
+  options.verify_each = true;
+  if (target.target == AXLE_CUDA_EMULATED && lower::cuda_toolkit_status().ok()) {
+    options.target = AXLE_CUDA;
+    if (const auto object = module.compile(options); !object.ok()) return object.status();
+  }
+  options.target = target.target;
+  options.cpu_variants = target.cpu_variants;
+  const auto program = module.load(options);
+  if (!program.ok()) return program.status();
+
+  Descriptors descriptors;
+  std::vector<AxleNamedTensor> named;
+  for (const auto& [name, array] : weights) {
+    named.push_back({name.c_str(), descriptors.describe(array.type, array.bytes.data())});
+  }
+  AxleModelOptions model_options{};
+  model_options.weights = named.data();
+  model_options.weight_count = std::ssize(named);
+  const auto model = runtime::Model::load(**program, model_options);
+  if (!model.ok()) return to_absl(model.status());
+
+  Executable executable;
+  executable.program_ = *program;
+  for (const bool second : {false, true}) {
+    AxleSessionOptions session_options{};
+    session_options.threads = second ? 3 : 1;
+    session_options.reverse_emulation = second ? 1 : 0;
+    auto session = runtime::Session::create(*model, session_options);
+    if (!session.ok()) return to_absl(session.status());
+    executable.sessions_.push_back(*std::move(session));
+  }
+  return executable;
+}
+
+absl::StatusOr<std::vector<Array>> Executable::call(const std::vector<Array>& inputs, i64 function) {
+  auto first = call_once(inputs, function, false);
+  const auto second = call_once(inputs, function, true);
+  if (first.status() != second.status()) {
+    ADD_FAILURE() << "the first call gave " << first.status() << ", but the second " << second.status();
+    return absl::InternalError("the two calls disagree");
+  }
+  for (std::size_t i = 0; first.ok() && i < first->size(); ++i) {
+    if (same_bytes((*first)[i].bytes, (*second)[i].bytes)) continue;
+    return absl::InternalError(absl::StrCat("the bits of output ", i, " depend on threads or alignment: ",
+                                            matches((*second)[i], (*first)[i], [](i64) { return 0; }).message()));
+  }
+  return first;
+}
+
+absl::StatusOr<std::vector<Array>> Executable::call_once(const std::vector<Array>& inputs, i64 function,
+                                                         bool on_device) {
+  auto outputs = allocate_outputs(*program_, function, inputs);
+  if (!outputs.ok()) return outputs;
+
+  Descriptors descriptors;
+  std::vector<Guarded> buffers;
+  std::vector<AxleTensor> arguments;
+  for (std::size_t i = 0; i < inputs.size() + outputs->size(); ++i) {
+    const bool is_input = i < inputs.size();
+    const Array& array = is_input ? inputs[i] : (*outputs)[i - inputs.size()];
+    // Some arguments stay aligned, since a kernel must test each one.
+    Guarded& buffer = buffers.emplace_back(array, is_input, on_device ? (i + array.size()) % 4 : 0);
+    arguments.push_back(descriptors.describe(array.type, buffer.image() + buffer.begin()));
+  }
+  const absl::Status status = on_device ? call_on_device(sessions_[1], function, arguments, buffers)
+                                        : to_absl(sessions_[0].call_host(function, arguments));
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    EXPECT_TRUE(buffers[i].guards_are_intact()) << "the call wrote outside argument " << i;
+    if (i < inputs.size()) {
+      EXPECT_TRUE(same_bytes(buffers[i].contents(), inputs[i].bytes)) << "the call changed input " << i;
+    } else {
+      std::ranges::copy(buffers[i].contents(), (*outputs)[i - inputs.size()].bytes.begin());
+    }
+  }
+  if (!status.ok()) return status;
+  return outputs;
+}
+
+}  // namespace axle::conformance

@@ -1,0 +1,75 @@
+// Builds and checks the small programs of the tests that state their results.
+#include "tests/conformance/fixture.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace axle::conformance {
+namespace {
+
+// Followed by each array again, repeated over several vectors and a tail.
+std::vector<Array> with_repeated(const std::vector<Array>& arrays) {
+  std::vector<Array> all = arrays;
+  for (const Array& array : arrays) {
+    all.push_back(
+        Array::tabulate(array.type.dtype, {{"repeated", 331}}, [&](i64 i) { return array[i % array.size()]; }));
+  }
+  return all;
+}
+
+}  // namespace
+
+absl::StatusOr<Executable> build(const Target& target, const std::vector<Array>& inputs, const Formula& formula,
+                                 bool dynamic) {
+  const auto module = trace_module([&](Builder b) {
+    Values x;
+    for (const Array& input : inputs) {
+      std::vector<Dim> dims = input.type.dims;
+      for (Dim& dim : dims) dim.extent = dynamic ? Extent::dynamic(dim.name, 2 * dim.size() + 100) : dim.extent;
+      x.push_back(b.input("x" + std::to_string(x.size()), input.type.dtype, dims));
+    }
+    int position = 0;
+    for (const Value& y : formula(b, x)) b.output("y" + std::to_string(position++), y);
+  });
+  if (!module.ok()) return module.status();
+  return Executable::build(*module, target);
+}
+
+void OnTarget::SetUp() {
+  if (const std::string reason = why_unavailable(GetParam()); !reason.empty()) GTEST_SKIP() << reason;
+}
+
+void OnTarget::expect_outputs(const std::vector<Array>& inputs, const Formula& formula,
+                              const std::vector<Array>& expected, Real tolerance) {
+  for (const bool dynamic : {false, true}) {
+    SCOPED_TRACE(dynamic ? "dynamic extents" : "static extents");
+    auto executable = build(GetParam(), inputs, formula, dynamic);
+    AXLE_ASSERT_OK(executable);
+    const auto outputs = executable->call(inputs);
+    AXLE_ASSERT_OK(outputs);
+    ASSERT_EQ(outputs->size(), expected.size());
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      const auto allowed = [&](i64 j) {
+        return std::isfinite(expected[i][j]) ? tolerance * std::max<Real>(1, std::abs(expected[i][j])) : 0;
+      };
+      EXPECT_TRUE(matches((*outputs)[i], expected[i], allowed)) << "output " << i;
+    }
+  }
+}
+
+void OnTarget::expect_in_body_and_tail(const std::vector<Array>& inputs, const Formula& formula,
+                                       const std::vector<Array>& expected, Real tolerance) {
+  const auto twice = [&](Builder b, const Values& x) {
+    const auto middle = x.begin() + std::ssize(inputs);
+    Values y = formula(b, {x.begin(), middle});
+    for (const Value& repeated : formula(b, {middle, x.end()})) y.push_back(repeated);
+    return y;
+  };
+  expect_outputs(with_repeated(inputs), twice, with_repeated(expected), tolerance);
+}
+
+Array list(DType dtype, const std::vector<Real>& values) { return {dtype, {{"i", std::ssize(values)}}, values}; }
+
+Array scalar(DType dtype, Real value) { return {dtype, {}, {value}}; }
+
+}  // namespace axle::conformance
