@@ -113,10 +113,11 @@ double float_op(ScalarOp op, double a, double b) {
       return std::tanh(a);
     case ScalarOp::erf:
       return std::erf(a);
+    // The double versions in glibc lose bits on huge arguments that are close to a multiple of pi / 2.
     case ScalarOp::sin:
-      return std::sin(a);
+      return static_cast<double>(std::sin(static_cast<long double>(a)));
     case ScalarOp::cos:
-      return std::cos(a);
+      return static_cast<double>(std::cos(static_cast<long double>(a)));
     case ScalarOp::floor:
       return std::floor(a);
     case ScalarOp::round:

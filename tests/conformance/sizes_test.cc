@@ -11,8 +11,8 @@ using enum DType;
 using Sizes = OnTarget;
 
 TEST_P(Sizes, LongSumsKeepTheirAccuracy) {
-  const auto tenths = [](Builder, const Values& x) { return Values{mean(broadcast(x[0], Dim{"copy", 32})) * 10}; };
-  expect_outputs({Array(f32, {{"i", 1 << 20}}, {0.1})}, tenths, {scalar(f32, 1)}, 1e-5);
+  const auto tenths = [](Builder, const Values& x) { return Values{mean(x[0]) * 10}; };
+  expect_outputs({Array(f32, {{"i", 1 << 25}}, {0.1})}, tenths, {scalar(f32, 1)}, 1e-5);
 }
 
 TEST_P(Sizes, LongSumsKeepTheirAccuracyAlongAnOuterAxis) {
