@@ -226,13 +226,13 @@ constexpr Verdict layer_norm(const Signature& x, const Signature& weight, const 
 constexpr DType working_dtype(DType dtype) { return is_narrow_float(dtype) ? DType::f32 : dtype; }
 
 constexpr Verdict cross_entropy(const Signature& logits, const Signature& targets, std::string_view axis) {
-  constexpr std::string_view fix = "give the targets exactly the logits' other axes";
+  constexpr std::string_view fix = "give the targets exactly the other axes of the logits";
   if (const auto failure = require::dtype(is_float(logits.dtype), "float logits", logits.dtype)) return *failure;
   if (const auto failure = require::dtype(is_integer(targets.dtype), "integer targets", targets.dtype)) return *failure;
   if (const auto failure = require::present({axis}, logits)) return *failure;
   const Names rows = logits.axes.without({axis});
   if (const auto failure = require::subset(rows, targets.axes, "the targets", fix)) return *failure;
-  if (const auto failure = require::subset(targets.axes, rows, "the logits' other axes", fix)) return *failure;
+  if (const auto failure = require::subset(targets.axes, rows, "the other axes of the logits", fix)) return *failure;
   return Signature{working_dtype(logits.dtype), rows};
 }
 

@@ -107,6 +107,8 @@ template <std::size_t Size>
 constexpr Name<Size + 1> to_name(std::string_view text) {
   Name<Size + 1> name;
   for (std::size_t i = 0; i < Size; ++i) name.text[i] = text[i];
+  // Unless every element is assigned, clang prints names of some lengths as numbers.
+  name.text[Size] = '\0';
   return name;
 }
 
@@ -162,7 +164,7 @@ class Message {
     append(name_of(x.dtype));
     append("[");
     for (std::size_t i = 0; i < x.axes.size(); ++i) {
-      append(i == 0 ? "" : ",");
+      append(i == 0 ? "" : ", ");
       append(x.axes[i]);
     }
     append("]");

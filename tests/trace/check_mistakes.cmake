@@ -1,0 +1,48 @@
+# Compiles SOURCE with COMPILER and FLAGS, and compares the errors with the `refused:` comments in it.
+
+# The lines of a text, less the characters that CMake's lists cannot hold.
+function(lines_of text result)
+  string(REGEX REPLACE "[][;\\]" " " text "${text}")
+  string(REPLACE "\n" ";" text "${text}")
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
+cmake_minimum_required(VERSION 3.25)
+execute_process(COMMAND ${COMPILER} ${FLAGS} -w -fsyntax-only ${SOURCE} ERROR_VARIABLE report)
+file(READ ${SOURCE} source)
+lines_of("${report}" report)
+lines_of("${source}" source)
+
+# One compiler names the user's line before each error and the other after it, so the two are paired by position.
+set(errors "${report}")
+list(FILTER errors INCLUDE REGEX "error:")
+list(FILTER report INCLUDE REGEX "mistakes\\.cc:[0-9]+:[0-9]+:")
+list(TRANSFORM report REPLACE ".*mistakes\\.cc:([0-9]+):.*" "\\1" OUTPUT_VARIABLE error_lines)
+list(REMOVE_DUPLICATES error_lines)
+
+set(number 0)
+set(expected_count 0)
+foreach(line IN LISTS source)
+  math(EXPR number "${number} + 1")
+  if(NOT line MATCHES "// refused: (.*)")
+    continue()
+  endif()
+  string(REGEX MATCHALL "[^ ]+" words "${CMAKE_MATCH_1}")
+  math(EXPR expected_count "${expected_count} + 1")
+  list(FIND error_lines ${number} position)
+  if(position EQUAL -1)
+    message(FATAL_ERROR "No error names line ${number}")
+  endif()
+  list(GET errors ${position} error)
+  foreach(word IN LISTS words)
+    string(FIND "${error}" "${word}" found)
+    if(found EQUAL -1)
+      message(SEND_ERROR "The error for line ${number} lacks ${word}:\n${error}")
+    endif()
+  endforeach()
+endforeach()
+
+list(LENGTH errors count)
+if(count EQUAL 0 OR NOT count EQUAL expected_count)
+  message(FATAL_ERROR "Expected ${expected_count} errors, found ${count}")
+endif()
