@@ -107,7 +107,7 @@ absl::StatusOr<std::vector<Array>> allocate_outputs(const AxleProgram& program, 
   for (i64 i = 0; i < info.output_count; ++i) {
     const AxleTensorInfo& output = info.arguments[info.input_count + i];
     std::vector<i64> extents(output.rank);
-    const absl::Status status =
+    absl::Status status =
         to_absl(axle_output_extents(&program, function, tensors.data(), std::ssize(tensors), i, extents.data()));
     if (!status.ok()) return status;
     TensorType type{static_cast<DType>(output.dtype), {}};
@@ -216,8 +216,8 @@ absl::StatusOr<std::vector<Array>> Executable::call_once(const std::vector<Array
     Guarded& buffer = buffers.emplace_back(array, is_input, on_device ? (i + array.size()) % 4 : 0);
     arguments.push_back(descriptors.describe(array.type, buffer.image() + buffer.begin()));
   }
-  const absl::Status status = on_device ? call_on_device(sessions_[1], function, arguments, buffers)
-                                        : to_absl(sessions_[0].call_host(function, arguments));
+  absl::Status status = on_device ? call_on_device(sessions_[1], function, arguments, buffers)
+                                  : to_absl(sessions_[0].call_host(function, arguments));
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     EXPECT_TRUE(buffers[i].guards_are_intact()) << "the call wrote outside argument " << i;
     if (i < inputs.size()) {
