@@ -28,7 +28,7 @@ table_options=("$@")
 suite() {
   local log
   log=$(mktemp)
-  "$@" conformance_test --gtest_filter="*${target/-/_}" --gtest_brief=1 2>&1 | tee "$log" &&
+  "$@" conformance_test --gtest_filter="*${target#cuda-}" --gtest_brief=1 2>&1 | tee "$log" &&
     grep -Eq 'PASSED +\] [1-9]' "$log"
   local status=$?
   rm "$log"

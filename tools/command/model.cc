@@ -54,6 +54,7 @@ RegisteredModel choose_model(const std::vector<RegisteredModel>& models, const F
   const auto chosen = std::ranges::find(models, flags.model.empty() ? flags.name : flags.model, &RegisteredModel::name);
   if (chosen != models.end()) return *chosen;
   std::vector<std::string> names;
+  names.reserve(models.size());
   for (const RegisteredModel& model : models) names.push_back(model.name);
   fail(flags.model.empty() ? "there are several models" : "there is no model '" + flags.model + "'", " in ", files,
        "; choose with --model from: ", absl::StrJoin(names, ", "));

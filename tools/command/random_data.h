@@ -20,7 +20,7 @@ class RandomData {
 
  private:
   i64 extent_of(const AxleAxisInfo& axis) const;
-  i64 least_extent_named(std::string_view axis) const;
+  i64 least_extent_named(std::string_view name) const;
   std::uniform_int_distribution<i64> integers_for(const AxleTensorInfo& info) const;
   runtime::HostTensor make(const AxleTensorInfo& info);
 
