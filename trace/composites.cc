@@ -1,9 +1,11 @@
 // The ops and layers that are formulas of other ops.
+#include <array>
 #include <cmath>
-#include <initializer_list>
+#include <limits>
 #include <numbers>
+#include <optional>
 #include <string_view>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include <absl/strings/str_cat.h>
@@ -84,7 +86,8 @@ Value as_ids(Value targets) { return targets.type().dtype == DType::i64 ? target
 
 // Where the targets count. Empty if all do, because none is ignored or their type cannot hold that value.
 std::optional<Value> counted(Value ids, const nn::CrossEntropyOptions& options) {
-  if (!options.ignore || !(*options.ignore >= -0x1p63 && *options.ignore < 0x1p63)) return std::nullopt;
+  if (!options.ignore || !std::isfinite(*options.ignore)) return std::nullopt;
+  if (*options.ignore < -0x1p63 || *options.ignore >= 0x1p63) return std::nullopt;
   const auto ignore = static_cast<i64>(*options.ignore);
   if (!fit(ignore, ids.type().dtype)) return std::nullopt;
   return ids != ignore;

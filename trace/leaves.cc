@@ -2,10 +2,9 @@
 #include "leaves.h"
 
 #include <cmath>
-#include <cstddef>
 #include <limits>
 #include <string>
-#include <utility>
+#include <tuple>
 
 #include <absl/strings/str_format.h>
 #include <axle/narrow_float.h>

@@ -84,7 +84,7 @@ Value Recorder::add_composite(const Call& call, std::span<const Value> operands,
                               absl::FunctionRef<Value()> body) {
   if (!accepts(call, operands) || !passes(call, type)) return {};
   const absl::Cleanup leave = [this, outer = composite_call_] { composite_call_ = outer; };
-  composite_call_ = &outermost(call);
+  composite_call_ = outermost(call);
   const auto first = static_cast<graph::NodeId>(graph_.nodes.size());
   const Value result = body();
   if (!accepts(call, {&result, 1})) return {};

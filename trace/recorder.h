@@ -50,13 +50,13 @@ class Recorder {
   Value value_of(graph::NodeId node) const;
 
  private:
-  const Call& outermost(const Call& call) const { return composite_call_ != nullptr ? *composite_call_ : call; }
+  Call outermost(const Call& call) const { return composite_call_.value_or(call); }
 
   std::uint32_t number_;
   graph::Graph graph_;
   // For each node.
   std::vector<Owner> owners_;
-  const Call* composite_call_ = nullptr;
+  std::optional<Call> composite_call_;
   absl::Status status_;
 };
 

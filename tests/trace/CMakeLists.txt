@@ -9,7 +9,7 @@ set(flags -std=c++20 "-I$<JOIN:${includes},$<SEMICOLON>-I>")
 
 foreach(id GNU Clang)
   add_test(NAME CompileErrors.${id}
-    COMMAND ${CMAKE_COMMAND} -DCOMPILER=${AXLE_${id}_COMPILER} -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/mistakes.cc
+    COMMAND ${CMAKE_COMMAND} -DCOMPILER=${AXLE_${id}_COMPILER} -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/mistakes.cc.in
             "-DFLAGS=${flags};$<$<STREQUAL:${id},Clang>:-ferror-limit=0>"
             -P ${CMAKE_CURRENT_SOURCE_DIR}/check_mistakes.cmake)
   if(id STREQUAL CMAKE_CXX_COMPILER_ID)

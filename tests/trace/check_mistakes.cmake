@@ -1,4 +1,5 @@
 # Compiles SOURCE with COMPILER and FLAGS, and compares the errors with the `refused:` comments in it.
+cmake_minimum_required(VERSION 3.25)
 
 # The lines of a text, less the characters that CMake's lists cannot hold.
 function(lines_of text result)
@@ -7,8 +8,7 @@ function(lines_of text result)
   set(${result} "${text}" PARENT_SCOPE)
 endfunction()
 
-cmake_minimum_required(VERSION 3.25)
-execute_process(COMMAND ${COMPILER} ${FLAGS} -w -fsyntax-only ${SOURCE} ERROR_VARIABLE report)
+execute_process(COMMAND ${COMPILER} ${FLAGS} -w -fsyntax-only -x c++ ${SOURCE} ERROR_VARIABLE report)
 file(READ ${SOURCE} source)
 lines_of("${report}" report)
 lines_of("${source}" source)
@@ -16,8 +16,8 @@ lines_of("${source}" source)
 # One compiler names the user's line before each error and the other after it, so the two are paired by position.
 set(errors "${report}")
 list(FILTER errors INCLUDE REGEX "error:")
-list(FILTER report INCLUDE REGEX "mistakes\\.cc:[0-9]+:[0-9]+:")
-list(TRANSFORM report REPLACE ".*mistakes\\.cc:([0-9]+):.*" "\\1" OUTPUT_VARIABLE error_lines)
+list(FILTER report INCLUDE REGEX "mistakes\\.cc\\.in:[0-9]+:[0-9]+:")
+list(TRANSFORM report REPLACE ".*mistakes\\.cc\\.in:([0-9]+):.*" "\\1" OUTPUT_VARIABLE error_lines)
 list(REMOVE_DUPLICATES error_lines)
 
 set(number 0)

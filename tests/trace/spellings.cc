@@ -123,7 +123,7 @@ void views(Builder b, Grid x, Hidden hidden, Ids ids, Value v) {
   const auto queries = x.dim(token);
   const auto keys = key = v.dim("token");
   is<Tensor<bool, "token", "key">>(broadcast(b.iota(queries), keys) >= b.iota(keys));
-  const Dim plain = keys;
+  const Dim& plain = keys;
   is<Value>(broadcast(b.iota(v.dim(token)), plain) >= b.iota(plain));
 }
 

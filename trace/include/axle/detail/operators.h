@@ -88,6 +88,9 @@ concept LesserThan = MapOperand<B> && is_greater<A, B>();
 
 template <class Self>
 class Operators {
+  friend Self;
+  Operators() = default;
+
   AXLE_UNARY(-, negate)
   AXLE_UNARY(!, logical_not)
   AXLE_BINARY(+, add)
