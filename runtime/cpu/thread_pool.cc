@@ -62,6 +62,17 @@ bool spin_until(const auto& ready) {
 
 void futex(std::atomic<std::uint32_t>& word, int operation) { syscall(SYS_futex, &word, operation, 1, nullptr); }
 
+// Linux may queue a new thread behind its busy creator and take milliseconds to move it. This moves it at once, and
+// then leaves it free to run anywhere again.
+void move_off_this_processor(pthread_t thread) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(sched_getcpu(), &others);
+  if (pthread_setaffinity_np(thread, sizeof others, &others) == 0)
+    pthread_setaffinity_np(thread, sizeof allowed, &allowed);
+}
+
 }  // namespace
 
 bool ThreadPool::Seat::has_work() const {
@@ -114,9 +125,12 @@ void ThreadPool::start_workers() {
     Seat& seat = seats_[i];
     seat.pool = this;
     seat.asleep = 0;
+    seat.worker.reset();
     // If the system refuses a thread, the others steal its chunks.
     pthread_t worker{};
-    seat.worker = pthread_create(&worker, nullptr, main, &seat) == 0 ? std::optional(worker) : std::nullopt;
+    if (pthread_create(&worker, nullptr, main, &seat) != 0) continue;
+    seat.worker = worker;
+    move_off_this_processor(worker);
   }
   pthread_sigmask(SIG_SETMASK, &original, nullptr);
 }

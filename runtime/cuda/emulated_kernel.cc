@@ -34,7 +34,9 @@ const char* describe(Stop stop) {
 class Multiprocessor;
 
 struct Thread : AxleEmulatedThread {
-  Multiprocessor* owner = nullptr;
+  Thread(Multiprocessor* owner, void (*main)(void*)) : AxleEmulatedThread{}, owner(owner), fiber(main, this) {}
+
+  Multiprocessor* owner;
   Fiber fiber;
   Stop stop = Stop::exited;
   std::uint32_t sent = 0;
@@ -69,14 +71,12 @@ class Multiprocessor {
   i64 in_order(i64 step, i64 count) const { return reverse_ ? count - 1 - step : step; }
 
   void add_thread() {
-    auto thread = std::make_unique<Thread>();
-    thread->owner = this;
+    auto thread = std::make_unique<Thread>(this, main);
     thread->thread = std::ssize(threads_);
     thread->shared = shared_.data();
     thread->barrier = barrier;
     thread->shuffle = shuffle;
     thread->access = access;
-    thread->fiber.restart(main, thread.get());
     threads_.push_back(std::move(thread));
   }
 

@@ -11,6 +11,9 @@ extern "C" [[gnu::visibility("hidden")]] void axle_fiber_switch(void** other);
 // Where a fresh stack returns to. It calls one restored register with another as the argument.
 extern "C" [[gnu::visibility("hidden")]] void axle_fiber_start();
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier): defined only in a program that runs under AddressSanitizer.
+extern "C" [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* memory, std::size_t bytes);
+
 #if defined(__x86_64__)
 asm(R"(
   .pushsection .text
@@ -84,24 +87,24 @@ constexpr std::size_t mapping_bytes = guard_bytes + (std::size_t{512} << 10);
 
 }  // namespace
 
-Fiber::Fiber()
+Fiber::Fiber(void (*main)(void*), void* argument)
     : mapping_(static_cast<std::byte*>(mmap(nullptr, mapping_bytes, PROT_READ | PROT_WRITE,
                                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0))) {
   if (mapping_ == MAP_FAILED) throw std::bad_alloc();
   mprotect(mapping_, guard_bytes, PROT_NONE);
-}
-
-Fiber::~Fiber() { munmap(mapping_, mapping_bytes); }
-
-void Fiber::restart(void (*main)(void*), void* argument) {
   // Stacks that all began at a page's end would compete for the same few cache sets.
   const std::size_t stagger = reinterpret_cast<std::uintptr_t>(mapping_) / mapping_bytes % 32 * 128;
   void** saved = reinterpret_cast<void**>(mapping_ + mapping_bytes - stagger) - saved_words;
-  for (int i = 0; i < saved_words; ++i) saved[i] = nullptr;
   saved[0] = reinterpret_cast<void*>(main);
   saved[1] = argument;
   saved[return_word] = reinterpret_cast<void*>(axle_fiber_start);
   other_stack_ = static_cast<void*>(saved);
+}
+
+Fiber::~Fiber() {
+  // AddressSanitizer's marks on the dropped frames would otherwise outlast the mapping.
+  if (__asan_unpoison_memory_region != nullptr) __asan_unpoison_memory_region(mapping_, mapping_bytes);
+  munmap(mapping_, mapping_bytes);
 }
 
 void Fiber::resume() { axle_fiber_switch(&other_stack_); }

@@ -7,13 +7,11 @@ namespace axle::runtime::cuda {
 
 class Fiber {
  public:
-  Fiber();
+  // The first `resume` calls `main`, which must not return. Destroying the fiber drops its frames with no unwinding.
+  Fiber(void (*main)(void* argument), void* argument);
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
   ~Fiber();
-
-  // Drops whatever the fiber was doing, with no unwinding. The next `resume` calls `main`, which must not return.
-  void restart(void (*main)(void* argument), void* argument);
 
   // Runs the fiber until it calls `pause`.
   void resume();

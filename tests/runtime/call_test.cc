@@ -181,7 +181,7 @@ TEST(Signature, GivesOutputExtents) {
             "InvalidArgument: function 'forward' has no output number 1; it has 1");
   const HostTensor rows = value_of(make_outputs(program, 0, {arguments[0], arguments[1]})).at(0);
   EXPECT_THAT(rows.axes, ElementsAre("batch", "token", "next"));
-  EXPECT_EQ(rows.data.size(), 4 * 7 * 3 * sizeof(f32));
+  EXPECT_EQ(rows.data.size(), sizeof(f32) * 4 * 7 * 3);
 }
 
 TEST(Faults, HaveAMessageForEachKindAndStopLaunches) {

@@ -1,6 +1,7 @@
 // Hand-written programs, standing in for compiled objects, and what the runtime's tests share.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <functional>
@@ -91,8 +92,9 @@ HostTensor host_tensor(std::vector<i64> extents, const std::vector<T>& values, s
 
 template <class T>
 std::vector<T> values_of(const HostTensor& tensor) {
-  const auto* first = reinterpret_cast<const T*>(tensor.data.data());
-  return {first, first + tensor.data.size() / sizeof(T)};
+  std::vector<T> values(tensor.data.size() / sizeof(T));
+  std::ranges::copy(tensor.data, std::as_writable_bytes(std::span(values)).begin());
+  return values;
 }
 
 }  // namespace axle::runtime::test
