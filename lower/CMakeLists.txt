@@ -1,0 +1,94 @@
+option(AXLE_STATIC_LLVM "Link LLVM and MLIR statically, for machines that have neither" OFF)
+
+find_program(AXLE_LLVM_CONFIG NAMES llvm-config-22 llvm-config REQUIRED)
+execute_process(COMMAND ${AXLE_LLVM_CONFIG} --prefix OUTPUT_VARIABLE llvm_prefix OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(MLIR 22.1 CONFIG REQUIRED HINTS ${llvm_prefix})
+find_program(AXLE_MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+
+set(generated_root ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated_root}/lower/dialect)
+set(generated_files)
+
+# Generates lower/dialect/DIALECT_PART.h.inc and .cc.inc.
+function(axle_tablegen dialect part generator)
+  foreach(pair "h;decls" "cc;defs")
+    list(GET pair 0 suffix)
+    list(GET pair 1 what)
+    set(file ${generated_root}/lower/dialect/${dialect}_${part}.${suffix}.inc)
+    add_custom_command(
+      OUTPUT ${file}
+      COMMAND ${AXLE_MLIR_TBLGEN} -gen-${generator}-${what} ${ARGN} -I ${llvm_prefix}/include -I ${PROJECT_SOURCE_DIR}
+              --write-if-changed ${CMAKE_CURRENT_SOURCE_DIR}/dialect/${dialect}_ops.td -o ${file}
+      DEPENDS dialect/axle_ops.td dialect/${dialect}_ops.td)
+    list(APPEND generated_files ${file})
+  endforeach()
+  set(generated_files ${generated_files} PARENT_SCOPE)
+endfunction()
+
+foreach(dialect axle tile)
+  axle_tablegen(${dialect} dialect dialect -dialect=${dialect})
+  axle_tablegen(${dialect} types typedef -typedefs-dialect=${dialect})
+  axle_tablegen(${dialect} ops op "-op-include-regex=^${dialect}[.]")
+endforeach()
+axle_tablegen(axle attrs attrdef -attrdefs-dialect=axle)
+add_custom_target(axle_dialects DEPENDS ${generated_files})
+
+add_library(
+  axle_lower STATIC
+  codegen/descriptor.cc
+  codegen/launch_programs.cc
+  codegen/llvm.cc
+  codegen/load_object.cc
+  codegen/scalar_ops.cc
+  codegen/shuffles.cc
+  codegen/tile_lowering.cc
+  codegen/tile_memory.cc
+  compiler.cc
+  cpu/cpu.cc
+  cuda/cuda.cc
+  cuda/emulate.cc
+  cuda/gpu_kernels.cc
+  cuda/ptxas.cc
+  dialect/axle.cc
+  dialect/axle_verify.cc
+  dialect/tile.cc
+  dialect/tile_builder.cc
+  fusion/coalesce_axes.cc
+  fusion/fuse.cc
+  fusion/group.cc
+  fusion/plan.cc
+  import.cc
+  passes/erase_dead_ops.cc
+  passes/inline_composites.cc
+  passes/insert_checks.cc
+  passes/simplify.cc
+  passes/stream_exp_sums.cc
+  pipeline.cc
+  program.cc
+  tiling/kernel_writer.cc
+  tiling/nest.cc
+  tiling/plan_workspace.cc
+  tiling/reducer.cc
+  tiling/schedule.cc
+  tiling/split_reductions.cc
+  tiling/tile_nests.cc)
+add_dependencies(axle_lower axle_dialects)
+target_include_directories(axle_lower PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+                                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/trace/include>)
+target_include_directories(axle_lower SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${generated_root})
+target_link_libraries(axle_lower PUBLIC axle_types absl::statusor)
+if(AXLE_STATIC_LLVM)
+  # The exported CMake targets of both projects name the shared libraries, so this takes the archives themselves.
+  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  list(JOIN archives "," archives)
+  target_link_libraries(axle_lower PRIVATE "$<LINK_GROUP:RESCAN,${archives}>" z zstd)
+  target_link_options(axle_lower INTERFACE LINKER:--gc-sections)
+else()
+  target_link_libraries(axle_lower PRIVATE MLIR LLVM)
+endif()
+target_precompile_headers(axle_lower PRIVATE precompiled.h)
+# The compiler spends its time inside LLVM, so its own code is built for build time.
+target_compile_options(axle_lower PRIVATE -O1 $<$<CXX_COMPILER_ID:Clang>:-Xclang -fno-pch-timestamp>)
+
+add_subdirectory(math)
+add_subdirectory(reference)

@@ -38,7 +38,8 @@ Program::Program(mlir::ModuleOp module, AxleTarget target) {
   program_.name = keep(module.getName().value_or(""));
   program_.target = target;
   for (ir::WeightOp weight : module.getOps<ir::WeightOp>()) {
-    append(weights_, describe(weight.getName(), weight.getType().getValue(), {}), program_.weights, program_.weight_count);
+    append(weights_, describe(weight.getName(), weight.getType().getValue(), {}), program_.weights,
+           program_.weight_count);
   }
   std::vector<AxleFunctionInfo> functions;
   for (ir::FuncOp function : module.getOps<ir::FuncOp>()) {
@@ -62,7 +63,8 @@ AxleTensorInfo Program::describe(std::string_view name, const TensorType& type, 
   std::vector<AxleAxisInfo> axes;
   axes.reserve(type.dims.size());
   for (const Dim& dim : type.dims) {
-    const std::int64_t position = dim.extent.is_static() ? -1 : std::ranges::find(dynamic, dim.extent) - dynamic.begin();
+    const std::int64_t position =
+        dim.extent.is_static() ? -1 : std::ranges::find(dynamic, dim.extent) - dynamic.begin();
     axes.push_back({keep(dim.name), dim.size(), position});
   }
   return {keep(name), static_cast<std::int64_t>(type.dtype), std::ssize(axes), keep(axes), nullptr};

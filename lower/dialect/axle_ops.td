@@ -137,21 +137,21 @@ def Axle_CompositeOp : Axle_ValueOp<"composite", [RecursiveMemoryEffects, Single
 
 def Axle_YieldOp : Op<Axle_Dialect, "yield", [Pure, Terminator, HasParent<"CompositeOp">]> {
   let arguments = (ins Optional<Axle_Tensor>:$value);
-  let builders = [OpBuilder<(ins), [{}]>];
+  let builders = [OpBuilder<(ins), [{ build($_builder, $_state, ::mlir::Value()); }]>];
   let assemblyFormat = "($value^ `:` qualified(type($value)))? attr-dict";
 }
 
 // Passes introduce the ops below; a model as written has neither.
 
-def Axle_MaxExpSumOp : Axle_Op<"max_exp_sum", [Pure, AllTypesMatch<["max", "sum"]>]> {
-  let summary = "a maximum and the sum of exp(x - shift) in one pass";
+def Axle_ExpSumOp : Axle_Op<"exp_sum", [Pure, AllTypesMatch<["shift", "sum"]>]> {
+  let summary = "the sum of exp(x - shift), where the shift is the maximum clamped to the finite range, in one pass";
   let description = [{
-    The shift is the maximum clamped to the finite range. If the input holds a NaN the sum is NaN and the maximum is
-    unspecified; otherwise the sum is never NaN.
+    The sum tells what the clamp hides: it is 0 if all of x is -inf, inf if x holds inf, NaN if x holds a NaN, and
+    otherwise at least 1.
   }];
   let arguments = (ins Axle_Tensor:$input, StrArrayAttr:$axes);
-  let results = (outs Axle_Tensor:$max, Axle_Tensor:$sum);
-  let assemblyFormat = "$input `over` $axes attr-dict `:` qualified(type($input)) `->` qualified(type($max))";
+  let results = (outs Axle_Tensor:$shift, Axle_Tensor:$sum);
+  let assemblyFormat = "$input `over` $axes attr-dict `:` qualified(type($input)) `->` qualified(type($sum))";
 }
 
 def Axle_CheckOp : Axle_Op<"check"> {

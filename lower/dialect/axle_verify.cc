@@ -13,9 +13,7 @@ using mlir::LogicalResult;
 using mlir::Operation;
 using mlir::success;
 
-bool has_same_axes(const TensorType& a, const TensorType& b) {
-  return std::ranges::is_permutation(a.dims, b.dims);
-}
+bool has_same_axes(const TensorType& a, const TensorType& b) { return std::ranges::is_permutation(a.dims, b.dims); }
 
 LogicalResult gives(Operation* op, const Inferred& inferred) {
   if (const auto* error = std::get_if<TypeError>(&inferred)) {
@@ -62,7 +60,8 @@ LogicalResult ParamOp::verify() { return require(*this, !getName().empty(), "nee
 
 LogicalResult FullOp::verify() {
   const DType dtype = type_of(*this).dtype;
-  return require(*this, is_representable(getValue(), dtype), "DTypeMismatch: the number is no " + llvm::Twine(name_of(dtype)));
+  return require(*this, is_representable(getValue(), dtype),
+                 "DTypeMismatch: the number is no " + llvm::Twine(name_of(dtype)));
 }
 
 LogicalResult ConstantOp::verify() {
@@ -92,7 +91,8 @@ LogicalResult MapOp::verify() {
   if (failed(gives(*this, is_cast ? infer_cast(operands[0], type_of(*this).dtype) : infer_map(getKind(), operands)))) {
     return mlir::failure();
   }
-  return require(*this, llvm::all_of(operands, [&](const TensorType& type) { return has_same_axes(type, type_of(*this)); }),
+  return require(*this,
+                 llvm::all_of(operands, [&](const TensorType& type) { return has_same_axes(type, type_of(*this)); }),
                  "ShapeMismatch: an operand lacks some of the result's axes; broadcast it first");
 }
 
@@ -100,7 +100,9 @@ LogicalResult ReduceOp::verify() {
   return gives(*this, infer_reduce(getKind(), type_of(getInput()), names_in(getAxes())));
 }
 
-LogicalResult GatherOp::verify() { return gives(*this, infer_gather(type_of(getTable()), type_of(getIds()), getAxis())); }
+LogicalResult GatherOp::verify() {
+  return gives(*this, infer_gather(type_of(getTable()), type_of(getIds()), getAxis()));
+}
 
 LogicalResult RenameOp::verify() {
   const TensorType& input = type_of(getInput());
@@ -126,15 +128,16 @@ LogicalResult CompositeOp::verify() {
   return require(*this, yield.getValue().getType() == getType(), "yields another type than it gives");
 }
 
-LogicalResult MaxExpSumOp::verify() {
+LogicalResult ExpSumOp::verify() {
   if (!is_float(type_of(getInput()).dtype)) return emitOpError("DTypeMismatch: takes a float tensor");
   return gives(*this, infer_reduce(Reduction::sum, type_of(getInput()), names_in(getAxes())));
 }
 
 LogicalResult CheckOp::verify() {
   const TensorType number = {DType::i64, {}};
-  return require(*this, type_of(getFailed()) == TensorType{DType::boolean, {}} && type_of(getValue()) == number &&
-                            type_of(getBound()) == number,
+  return require(*this,
+                 type_of(getFailed()) == TensorType{DType::boolean, {}} && type_of(getValue()) == number &&
+                     type_of(getBound()) == number,
                  "takes a bool and two i64 scalars");
 }
 
@@ -144,14 +147,15 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
   const std::vector<Extent> dynamic = dynamic_extents(function);
   llvm::StringSet<> origins;
   for (const Extent& extent : dynamic) {
-    if (extent.origin().empty()) return function.emitOpError("has an input with the computed extent ") << extent.to_string();
+    if (extent.origin().empty())
+      return function.emitOpError("has an input with the computed extent ") << extent.to_string();
     if (!origins.insert(extent.origin()).second) {
       return function.emitOpError("has two bounds for the dynamic axis '") << extent.origin() << "'";
     }
   }
   llvm::StringSet<> arguments;
   const auto verify_op = [&](Operation* op) -> LogicalResult {
-    if (!mlir::isa<AxleDialect>(op->getDialect()) || mlir::isa<CheckOp, MaxExpSumOp>(op)) {
+    if (!mlir::isa<AxleDialect>(op->getDialect()) || mlir::isa<CheckOp, ExpSumOp>(op)) {
       return op->emitOpError("cannot be written in a model");
     }
     if (mlir::isa<InputOp, OutputOp>(op)) {
@@ -171,7 +175,8 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
     }
     return success();
   };
-  return mlir::failure(function.getBody()->walk([&](Operation* op) { return mlir::WalkResult(verify_op(op)); }).wasInterrupted());
+  return mlir::failure(
+      function.getBody()->walk([&](Operation* op) { return mlir::WalkResult(verify_op(op)); }).wasInterrupted());
 }
 
 }  // namespace

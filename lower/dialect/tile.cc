@@ -9,7 +9,8 @@ namespace axle::tile {
 namespace {
 
 // As in `[%row * 256, %column * 1]`.
-mlir::ParseResult parseIndex(mlir::OpAsmParser& parser, llvm::SmallVectorImpl<mlir::OpAsmParser::UnresolvedOperand>& indices,
+mlir::ParseResult parseIndex(mlir::OpAsmParser& parser,
+                             llvm::SmallVectorImpl<mlir::OpAsmParser::UnresolvedOperand>& indices,
                              mlir::ArrayAttr& strides) {
   llvm::SmallVector<mlir::Attribute> parsed;
   const auto result = parser.parseCommaSeparatedList(mlir::AsmParser::Delimiter::Square, [&]() -> mlir::ParseResult {
@@ -24,7 +25,8 @@ mlir::ParseResult parseIndex(mlir::OpAsmParser& parser, llvm::SmallVectorImpl<ml
   return result;
 }
 
-void printIndex(mlir::OpAsmPrinter& printer, mlir::Operation* /*op*/, mlir::OperandRange indices, mlir::ArrayAttr strides) {
+void printIndex(mlir::OpAsmPrinter& printer, mlir::Operation* /*op*/, mlir::OperandRange indices,
+                mlir::ArrayAttr strides) {
   printer << "[";
   llvm::interleaveComma(llvm::zip(indices, strides), printer, [&](auto term) {
     printer << std::get<0>(term) << " * " << extent_in(std::get<1>(term)).to_string();

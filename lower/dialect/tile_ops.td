@@ -111,7 +111,8 @@ def Tile_NestOp : Tile_Op<"nest", [NoTerminator, SingleBlock, NoRegionArguments]
 def Tile_AxisOp : Tile_Op<"axis", [HasParent<"NestOp">]> {
   let summary = "a loop variable below `extent`; with a `part`, only that part's run of `chunk` values";
   let arguments = (ins StrAttr:$name, Axle_Extent:$extent, Optional<I64>:$part, OptionalAttr<Axle_Extent>:$chunk);
-  let results = (outs I64:$result);
+  // Two axes are two variables however alike they are, yet an unused one is dead.
+  let results = (outs Res<I64, "", [MemAlloc]>:$result);
   let assemblyFormat = "$name `` $extent (`part` $part^ `of` `` $chunk)? attr-dict";
 }
 
@@ -143,7 +144,8 @@ def Tile_FoldOp : Tile_Op<"fold", [Pure, HasParent<"NestOp">, AttrSizedOperandSe
 // Kernels. Their loops and guards are scf.for and scf.if.
 
 def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
-  let summary = "one task, run by `threads` threads; the block takes the task's number and then the launch's arguments";
+  let summary = "one task, run by `threads` threads; the block takes the task's number, then the launch's arguments";
+  let description = [{ The first of those is the number of tasks. }];
   let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$threads);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$sym_name `threads` $threads $region attr-dict";

@@ -1,0 +1,158 @@
+#include "lower/codegen/llvm.h"
+
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+#include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
+#include <mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h>
+#include <mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h>
+#include <mlir/Conversion/LLVMCommon/ConversionTarget.h>
+#include <mlir/Conversion/LLVMCommon/TypeConverter.h>
+#include <mlir/Conversion/MathToLLVM/MathToLLVM.h>
+#include <mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h>
+#include <mlir/Conversion/UBToLLVM/UBToLLVM.h>
+#include <mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Target/LLVMIR/Export.h>
+#include <mlir/Transforms/DialectConversion.h>
+
+namespace axle::lower {
+namespace {
+
+std::unique_ptr<llvm::TargetMachine> target_machine(const Processor& processor) {
+  [[maybe_unused]] static const bool initialised = [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    return !llvm::InitializeNativeTarget() && !llvm::InitializeNativeTargetAsmPrinter();
+  }();
+  const llvm::Triple triple(processor.triple);
+  std::string error;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (target == nullptr) llvm::reportFatalInternalError(llvm::StringRef(error));
+  return std::unique_ptr<llvm::TargetMachine>(
+      target->createTargetMachine(triple, processor.cpu, processor.features, llvm::TargetOptions(), llvm::Reloc::PIC_));
+}
+
+}  // namespace
+
+absl::Status convert_to_llvm_dialect(mlir::ModuleOp module) {
+  mlir::MLIRContext* context = module.getContext();
+  mlir::LLVMTypeConverter converter(context);
+  mlir::RewritePatternSet patterns(context);
+  mlir::populateSCFToControlFlowConversionPatterns(patterns);
+  mlir::populateVectorToLLVMConversionPatterns(converter, patterns);
+  mlir::populateMathToLLVMConversionPatterns(converter, patterns);
+  mlir::populateFuncToLLVMConversionPatterns(converter, patterns);
+  mlir::arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  mlir::cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  mlir::ub::populateUBToLLVMConversionPatterns(converter, patterns);
+  mlir::ConversionConfig config;
+  config.allowPatternRollback = false;
+  config.foldingMode = mlir::DialectConversionFoldingMode::Never;
+  if (failed(mlir::applyPartialConversion(module, mlir::LLVMConversionTarget(*context), std::move(patterns), config))) {
+    return absl::InternalError("could not lower to the llvm dialect");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<llvm::Module>> translate_module(mlir::ModuleOp module, llvm::LLVMContext& context) {
+  std::unique_ptr<llvm::Module> translated =
+      mlir::translateModuleToLLVMIR(module, context, module.getName().value_or(""));
+  if (!translated) return absl::InternalError("could not translate to LLVM IR");
+  return translated;
+}
+
+void retarget(llvm::Module& module, const Processor& processor) {
+  module.setTargetTriple(llvm::Triple(processor.triple));
+  module.setDataLayout(target_machine(processor)->createDataLayout());
+  if (module.getTargetTriple().isNVPTX()) return;
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    function.addFnAttr("target-cpu", processor.cpu);
+    function.addFnAttr("target-features", processor.features);
+    // Or LLVM splits AVX-512 vectors in two, and turns short loops into calls of memset.
+    function.addFnAttr("prefer-vector-width", "512");
+    function.addFnAttr("no-builtins");
+    function.setUWTableKind(llvm::UWTableKind::Default);
+  }
+}
+
+void optimise(llvm::Module& module, const Processor& processor) {
+  const std::unique_ptr<llvm::TargetMachine> machine = target_machine(processor);
+  llvm::PassBuilder builder(machine.get());
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager calls;
+  llvm::ModuleAnalysisManager modules;
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(calls);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(
+      passes,
+      "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),"
+      "loop(indvars,loop-deletion),simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,adce,simplifycfg),"
+      "function-attrs,globaldce"));
+  passes.run(module, modules);
+}
+
+std::string emit_file(llvm::Module& module, const Processor& processor, llvm::CodeGenFileType type) {
+  const std::unique_ptr<llvm::TargetMachine> machine = target_machine(processor);
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  machine->addPassesToEmitFile(passes, stream, nullptr, type);
+  passes.run(module);
+  return std::string(bytes);
+}
+
+llvm::Function* pack_arguments(llvm::Function* kernel, std::int64_t packed, llvm::ArrayRef<llvm::Type*> extra) {
+  llvm::IRBuilder<> b(kernel->getContext());
+  const llvm::ArrayRef<llvm::Type*> parameters = kernel->getFunctionType()->params();
+  llvm::SmallVector<llvm::Type*> types = {b.getPtrTy()};
+  llvm::append_range(types, parameters.drop_front(packed));
+  llvm::append_range(types, extra);
+  llvm::Function* wrapper = llvm::Function::Create(llvm::FunctionType::get(b.getVoidTy(), types, /*isVarArg=*/false),
+                                                   llvm::Function::ExternalLinkage, "", kernel->getParent());
+  wrapper->takeName(kernel);
+  wrapper->setDoesNotThrow();
+  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "", wrapper));
+  llvm::SmallVector<llvm::Value*> arguments;
+  for (std::int64_t i = 0; i < std::ssize(parameters); ++i) {
+    arguments.push_back(i < packed
+                            ? b.CreateLoad(parameters[i], b.CreateConstGEP1_64(b.getInt64Ty(), wrapper->getArg(0), i))
+                            : static_cast<llvm::Value*>(wrapper->getArg(1 + i - packed)));
+  }
+  llvm::CallInst* call = b.CreateCall(kernel, arguments);
+  b.CreateRetVoid();
+  // Inlining keeps what the parameters said of aliasing.
+  llvm::InlineFunctionInfo info;
+  llvm::InlineFunction(*call, info);
+  kernel->eraseFromParent();
+  return wrapper;
+}
+
+llvm::SmallVector<mlir::Attribute> parameter_attributes(mlir::Builder& b, mlir::TypeRange types) {
+  const mlir::NamedAttribute no_alias = b.getNamedAttr(mlir::LLVM::LLVMDialect::getNoAliasAttrName(), b.getUnitAttr());
+  return llvm::map_to_vector(types, [&](mlir::Type type) -> mlir::Attribute {
+    return mlir::isa<mlir::LLVM::LLVMPointerType>(type) ? b.getDictionaryAttr(no_alias) : b.getDictionaryAttr({});
+  });
+}
+
+llvm::SmallVector<mlir::Type> parameter_types(tile::KernelOp kernel, unsigned address_space) {
+  return llvm::map_to_vector(
+      llvm::drop_begin(kernel.getBody()->getArgumentTypes()), [&](mlir::Type type) -> mlir::Type {
+        return mlir::isa<tile::BufferType>(type) ? mlir::LLVM::LLVMPointerType::get(type.getContext(), address_space)
+                                                 : type;
+      });
+}
+
+}  // namespace axle::lower

@@ -1,0 +1,40 @@
+// From upstream MLIR dialects down to machine code.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <absl/status/statusor.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Support/CodeGen.h>
+#include <mlir/IR/BuiltinOps.h>
+
+#include "lower/codegen/backend.h"
+
+namespace axle::lower {
+
+// Lowers scf, vector, math, arith and func to the llvm dialect, and leaves other ops alone.
+absl::Status convert_to_llvm_dialect(mlir::ModuleOp module);
+
+// Needs a module wholly in the llvm and nvvm dialects.
+absl::StatusOr<std::unique_ptr<llvm::Module>> translate_module(mlir::ModuleOp module, llvm::LLVMContext& context);
+
+// Makes the module, and each function in it, one for this processor. Functions keep that when modules are linked.
+void retarget(llvm::Module& module, const Processor& processor);
+
+// Cleans up scalar code. Vectors and unrolling are explicit by now, so it adds neither.
+void optimise(llvm::Module& module, const Processor& processor);
+
+std::string emit_file(llvm::Module& module, const Processor& processor, llvm::CodeGenFileType type);
+
+// Replaces `kernel` by a function that loads its first `packed` parameters from an array of 64-bit words. The array
+// is its first parameter; the kernel's other parameters follow, and then `extra`.
+llvm::Function* pack_arguments(llvm::Function* kernel, std::int64_t packed, llvm::ArrayRef<llvm::Type*> extra = {});
+
+// The attributes of a kernel's parameters: no buffer overlaps one that the kernel stores to.
+llvm::SmallVector<mlir::Attribute> parameter_attributes(mlir::Builder& b, mlir::TypeRange types);
+
+// The types of a kernel's arguments, with buffers as pointers into this address space.
+llvm::SmallVector<mlir::Type> parameter_types(tile::KernelOp kernel, unsigned address_space);
+
+}  // namespace axle::lower

@@ -1,0 +1,121 @@
+#include "lower/cpu/cpu.h"
+
+#include <array>
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/TargetParser/Host.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
+#include "lower/codegen/llvm.h"
+#include "lower/codegen/tile_lowering.h"
+#include "lower/compiler.h"
+
+namespace axle::lower {
+namespace {
+
+struct Variant {
+  const char* name;
+  const char* cpu;
+  // The host features by which to tell that it runs here.
+  const char* needs;
+  std::int64_t vector_bytes;
+  std::int64_t vector_registers;
+  MathFeatures math;
+};
+
+#ifdef __aarch64__
+constexpr std::array variants = {Variant{"aarch64", "generic", "", 16, 32, {.fma = true}}};
+#else
+constexpr std::array variants = {
+    Variant{
+        "x86-64-v4", "x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl", 64, 32, {.fma = true, .avx512 = true}},
+    Variant{"x86-64-v3", "x86-64-v3", "avx2 fma f16c bmi bmi2 lzcnt movbe", 32, 16, {.fma = true}},
+    Variant{"x86-64-v2", "x86-64-v2", "", 16, 16, {}},
+};
+#endif
+
+Processor processor_of(const Variant& variant) { return {llvm::sys::getProcessTriple(), variant.cpu, ""}; }
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const Variant& variant) : variant_(variant) {}
+
+  std::string variant() const override { return variant_.name; }
+  Processor host() const override { return processor_of(variant_); }
+
+  Machine machine() const override {
+    return {.vector_bytes = variant_.vector_bytes,
+            .live_vectors = variant_.vector_registers / 2,
+            .task_elements = 4096,
+            .few_tasks = 8,
+            .many_tasks = 256,
+            .prefetch_bytes = 1024};
+  }
+
+  // A kernel takes its arguments and then a range of tasks.
+  void lower_kernels(mlir::ModuleOp module) const override {
+    for (tile::KernelOp kernel : llvm::make_early_inc_range(module.getOps<tile::KernelOp>())) {
+      mlir::ImplicitLocOpBuilder b(kernel.getLoc(), kernel);
+      llvm::SmallVector<mlir::Type> types = parameter_types(kernel, 0);
+      types.append(2, b.getI64Type());
+      auto function = mlir::func::FuncOp::create(b, kernel.getSymName(), b.getFunctionType(types, {}));
+      function.setAllArgAttrs(parameter_attributes(b, types));
+      b.setInsertionPointToStart(function.addEntryBlock());
+      const auto range = function.getArguments().take_back(2);
+      auto tasks = mlir::scf::ForOp::create(b, range[0], range[1], integer_constant(b, b.getI64Type(), 1));
+      mlir::func::ReturnOp::create(b);
+      b.setInsertionPointToStart(tasks.getBody());
+      TileLowering(b, variant_.math).lower(kernel, tasks.getInductionVar(), function.getArguments());
+      kernel.erase();
+    }
+  }
+
+  absl::StatusOr<Code> translate(mlir::ModuleOp module, std::vector<KernelCode> kernels,
+                                 llvm::LLVMContext& context) const override {
+    if (const absl::Status status = convert_to_llvm_dialect(module); !status.ok()) return status;
+    auto translated = translate_module(module, context);
+    if (!translated.ok()) return translated.status();
+    Code code = {*std::move(translated), nullptr, std::move(kernels)};
+    for (const KernelCode& kernel : code.kernels)
+      pack_arguments(code.host->getFunction(kernel.name), kernel.argument_count);
+    retarget(*code.host, host());
+    optimise(*code.host, host());
+    return code;
+  }
+
+  absl::Status embed(Code& /*code*/, Program& /*program*/) const override { return absl::OkStatus(); }
+
+ private:
+  const Variant& variant_;
+};
+
+}  // namespace
+
+std::vector<std::string> all_cpu_variants() {
+  std::vector<std::string> names;
+  std::ranges::transform(variants, std::back_inserter(names), &Variant::name);
+  return names;
+}
+
+std::string host_cpu_variant() {
+  const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+  return llvm::find_if(variants,
+                       [&](const Variant& variant) {
+                         return llvm::all_of(llvm::split(variant.needs, ' '), [&](llvm::StringRef name) {
+                           return name.empty() || features.lookup(name);
+                         });
+                       })
+      ->name;
+}
+
+Processor baseline_processor() { return processor_of(variants.back()); }
+
+absl::StatusOr<std::unique_ptr<Backend>> cpu_backend(std::string_view variant) {
+  const auto* found = llvm::find_if(variants, [&](const Variant& known) { return known.name == variant; });
+  if (found != variants.end()) return std::make_unique<CpuBackend>(*found);
+  return absl::InvalidArgumentError("unknown CPU variant '" + std::string(variant) + "'; the variants are " +
+                                    llvm::join(all_cpu_variants(), ", "));
+}
+
+}  // namespace axle::lower

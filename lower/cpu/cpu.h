@@ -1,0 +1,21 @@
+// The CPU back end.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lower/codegen/backend.h"
+
+namespace axle::lower {
+
+// The fastest variant that this machine runs.
+std::string host_cpu_variant();
+
+// What every machine of this architecture runs.
+Processor baseline_processor();
+
+absl::StatusOr<std::unique_ptr<Backend>> cpu_backend(std::string_view variant);
+
+}  // namespace axle::lower

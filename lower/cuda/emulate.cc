@@ -1,0 +1,118 @@
+// The emulated target takes the very module that becomes PTX, and replaces only what a host lacks: special registers,
+// barriers, shuffles and shared memory. Each goes through the AxleEmulatedThread.
+#include <cstddef>
+
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/ReplaceConstant.h>
+
+#include "lower/codegen/llvm.h"
+#include "lower/cuda/cuda.h"
+
+namespace axle::lower {
+namespace {
+
+class ThreadRewriter {
+ public:
+  explicit ThreadRewriter(llvm::Function& function)
+      : function_(function), b_(function.getContext()), thread_(function.getArg(1)) {}
+
+  void use_shared_memory(llvm::GlobalVariable* variable) {
+    variable->removeDeadConstantUsers();
+    llvm::convertUsersOfConstantsToInstructions(variable);
+    b_.SetInsertPointPastAllocas(&function_);
+    variable->replaceAllUsesWith(field(variable->getType(), offsetof(AxleEmulatedThread, shared)));
+    variable->eraseFromParent();
+  }
+
+  absl::Status rewrite() {
+    for (llvm::Instruction* instruction : llvm::to_vector(llvm::make_pointer_range(llvm::instructions(function_)))) {
+      b_.SetInsertPoint(instruction);
+      if (llvm::Value* address = llvm::getLoadStorePointerOperand(instruction)) announce(instruction, address);
+      auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(instruction);
+      if (call == nullptr || !call->getCalledFunction()->isTargetIntrinsic()) continue;
+      llvm::Value* replacement = replace(*call);
+      if (replacement == nullptr) {
+        return absl::InternalError("the emulator lacks " + call->getCalledFunction()->getName().str());
+      }
+      call->replaceAllUsesWith(replacement);
+      call->eraseFromParent();
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  llvm::Value* field(llvm::Type* type, std::size_t offset) {
+    return b_.CreateLoad(type, b_.CreateConstGEP1_64(b_.getInt8Ty(), thread_, offset));
+  }
+
+  llvm::Value* special_register(std::size_t offset) {
+    return b_.CreateTrunc(field(b_.getInt64Ty(), offset), b_.getInt32Ty());
+  }
+
+  llvm::Value* call_back(std::size_t offset, llvm::Type* result, llvm::SmallVector<llvm::Value*> arguments) {
+    arguments.insert(arguments.begin(), thread_);
+    const auto types = llvm::map_to_vector(arguments, [](llvm::Value* argument) { return argument->getType(); });
+    return b_.CreateCall(llvm::FunctionType::get(result, types, /*isVarArg=*/false), field(b_.getPtrTy(), offset),
+                         arguments);
+  }
+
+  // An access becomes instructions as wide as its alignment allows, and the runtime checks each.
+  void announce(llvm::Instruction* access, llvm::Value* address) {
+    if (address->getType()->getPointerAddressSpace() != global_memory) return;
+    const std::uint64_t bytes = function_.getDataLayout().getTypeStoreSize(llvm::getLoadStoreType(access));
+    const std::uint64_t width = std::min(bytes, llvm::getLoadStoreAlignment(access).value());
+    for (std::uint64_t offset = 0; offset < bytes; offset += width) {
+      call_back(offsetof(AxleEmulatedThread, access), b_.getVoidTy(),
+                {b_.CreateConstGEP1_64(b_.getInt8Ty(), address, offset), b_.getInt64(width)});
+    }
+  }
+
+  llvm::Value* replace(llvm::IntrinsicInst& call) {
+    switch (call.getIntrinsicID()) {
+      case llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x:
+        return special_register(offsetof(AxleEmulatedThread, thread));
+      case llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x:
+        return special_register(offsetof(AxleEmulatedThread, block));
+      case llvm::Intrinsic::nvvm_read_ptx_sreg_nctaid_x:
+        return special_register(offsetof(AxleEmulatedThread, block_count));
+      case llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all:
+        return call_back(offsetof(AxleEmulatedThread, barrier), b_.getVoidTy(), {});
+      case llvm::Intrinsic::nvvm_shfl_sync_bfly_i32:
+      case llvm::Intrinsic::nvvm_shfl_sync_bfly_f32: {
+        llvm::Value* lane = b_.CreateAnd(special_register(offsetof(AxleEmulatedThread, thread)), warp_threads - 1);
+        llvm::Value* bits = call_back(
+            offsetof(AxleEmulatedThread, shuffle), b_.getInt32Ty(),
+            {b_.CreateBitCast(call.getArgOperand(1), b_.getInt32Ty()), b_.CreateXor(lane, call.getArgOperand(2))});
+        return b_.CreateBitCast(bits, call.getType());
+      }
+      case llvm::Intrinsic::nvvm_ex2_approx:
+        return b_.CreateUnaryIntrinsic(llvm::Intrinsic::exp2, call.getArgOperand(0));
+      default:
+        return nullptr;
+    }
+  }
+
+  llvm::Function& function_;
+  llvm::IRBuilder<> b_;
+  llvm::Value* thread_;
+};
+
+}  // namespace
+
+absl::Status emulate_kernels(llvm::Module& device, const std::vector<KernelCode>& kernels) {
+  for (const KernelCode& kernel : kernels) {
+    llvm::Function* function = device.getFunction(kernel.name);
+    function->setCallingConv(llvm::CallingConv::C);
+    ThreadRewriter rewriter(
+        *pack_arguments(function, kernel.argument_count, llvm::PointerType::get(device.getContext(), 0)));
+    if (llvm::GlobalVariable* shared = device.getNamedGlobal(shared_symbol(kernel.name)))
+      rewriter.use_shared_memory(shared);
+    if (absl::Status status = rewriter.rewrite(); !status.ok()) return status;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace axle::lower

@@ -1,0 +1,213 @@
+// What a GPU adds to the lowering of tiles: threads that hold parts of a tile, and wide accesses that must be aligned.
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/GPU/IR/GPUDialect.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/Dialect/Vector/IR/VectorOps.h>
+
+#include "lower/codegen/llvm.h"
+#include "lower/codegen/shuffles.h"
+#include "lower/codegen/tile_lowering.h"
+#include "lower/cuda/cuda.h"
+
+namespace axle::lower {
+namespace {
+
+namespace arith = mlir::arith;
+namespace gpu = mlir::gpu;
+namespace LLVM = mlir::LLVM;
+using mlir::Value;
+using tile::TileDim;
+
+// How many values of each thread cross between warps at a time, which bounds shared memory.
+constexpr std::size_t exchanged_values = 4;
+
+template <class Op>
+Value special_register(mlir::ImplicitLocOpBuilder& b, mlir::Type type) {
+  return arith::IndexCastUIOp::create(b, type, Op::create(b, gpu::Dimension::x));
+}
+
+class GpuLowering final : public TileLowering {
+ public:
+  GpuLowering(mlir::ImplicitLocOpBuilder& builder, tile::KernelOp kernel)
+      : TileLowering(builder, {.fma = true, .nvptx = true}),
+        shared_name_(shared_symbol(kernel.getSymName())),
+        threads_(static_cast<std::int64_t>(kernel.getThreads())),
+        thread_(special_register<gpu::ThreadIdOp>(b, b.getI32Type())) {}
+
+  // Declares the shared memory that the kernel turned out to need.
+  void declare_shared_memory() {
+    if (shared_bytes_ == 0) return;
+    LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), shared_bytes_), /*isConstant=*/false,
+                           LLVM::Linkage::Internal, shared_name_, mlir::Attribute(), widest_access_bytes,
+                           shared_memory);
+  }
+
+ private:
+  Value word(std::int64_t value) { return integer_constant(b, b.getI32Type(), value); }
+  Value both(Value x, Value y) { return x ? arith::AndIOp::create(b, x, y) : y; }
+  Value is_zero(Value x) {
+    return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, x, integer_constant(b, x.getType(), 0));
+  }
+  Value thread_bits(std::int64_t mask) { return arith::AndIOp::create(b, thread_, word(mask)); }
+  static std::int64_t bits_of(const TileDim& dim) { return (dim.size - 1) * dim.stride; }
+
+  Value thread_position(const TileDim& dim) override {
+    return arith::DivUIOp::create(b, thread_bits(bits_of(dim)), word(dim.stride));
+  }
+
+  Value is_first_holder(llvm::ArrayRef<TileDim> dims) override {
+    std::int64_t repeats = threads_ - 1;
+    for (const TileDim& dim : dims) repeats &= ~bits_of(dim);
+    return repeats == 0 ? Value() : is_zero(thread_bits(repeats));
+  }
+
+  // The value that the thread with these bits flipped holds. A shuffle moves 32 bits.
+  Value shuffle(Value x, std::int64_t bits) {
+    const mlir::Type type = x.getType();
+    const unsigned width = type.getIntOrFloatBitWidth();
+    if (width == 32 || width == 64)
+      return gpu::ShuffleOp::create(b, x, bits, warp_threads, gpu::ShuffleMode::XOR).getShuffleResult();
+    return arith::TruncIOp::create(b, type, shuffle(arith::ExtUIOp::create(b, b.getI32Type(), x), bits));
+  }
+
+  // Combines each value with those of the threads that differ in `bits`, all of which number warps.
+  void reduce_warps(const ScalarOpCall& call, std::int64_t bits, llvm::MutableArrayRef<Value> values) {
+    const DType stored = call.to == DType::boolean ? DType::u8 : call.to;
+    const mlir::Type type = register_type(b.getContext(), stored);
+    shared_bytes_ = std::max(shared_bytes_, std::ssize(values) * threads_ * size_of(stored));
+    const Value shared =
+        LLVM::AddressOfOp::create(b, LLVM::LLVMPointerType::get(b.getContext(), shared_memory), shared_name_);
+    const auto slot = [&](std::size_t value, Value thread, std::int64_t offset) {
+      return advance(advance(shared, type, thread), type, word(static_cast<std::int64_t>(value) * threads_ + offset));
+    };
+    for (std::size_t i = 0; i < values.size(); ++i)
+      store_if({}, apply({ScalarOp::cast, call.to, stored}, values[i]), slot(i, thread_, 0));
+    gpu::BarrierOp::create(b);
+    const Value first = thread_bits(~bits);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      for (std::int64_t other = 0; other <= bits; other += bits & -bits) {
+        const Value term = apply({ScalarOp::cast, stored, call.to}, load_if({}, type, slot(i, first, other)));
+        values[i] = other == 0 ? term : apply(call, {values[i], term});
+      }
+    }
+    // The next exchange, in this task or the next, overwrites the slots.
+    gpu::BarrierOp::create(b);
+  }
+
+  // Every thread ends with the whole result.
+  void reduce_threads(const ScalarOpCall& call, const TileDim& dim, Registers& values) override {
+    const auto vector = mlir::dyn_cast<mlir::VectorType>(values[0].getType());
+    Registers scalars;
+    for (const Value value : values) {
+      if (!vector) scalars.push_back(value);
+      for (std::int64_t i = 0; vector && i < vector.getNumElements(); ++i) scalars.push_back(lane(value, i));
+    }
+    for (std::int64_t bit = dim.stride; bit < std::min(warp_threads, dim.size * dim.stride); bit *= 2) {
+      for (Value& scalar : scalars) scalar = apply(call, {scalar, shuffle(scalar, bit)});
+    }
+    const std::int64_t warp_bits = bits_of(dim) & -warp_threads;
+    for (std::size_t i = 0; warp_bits != 0 && i < scalars.size(); i += exchanged_values) {
+      reduce_warps(call, warp_bits, llvm::MutableArrayRef(scalars).drop_front(i).take_front(exchanged_values));
+    }
+    const std::size_t count = scalars.size() / values.size();
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] = vector
+                      ? mlir::vector::FromElementsOp::create(b, vector, llvm::ArrayRef(scalars).slice(i * count, count))
+                      : scalars[i];
+    }
+  }
+
+  Value lane(Value vector, std::int64_t i) { return vector ? mlir::vector::ExtractOp::create(b, vector, i) : Value(); }
+
+  static unsigned alignment_of(mlir::VectorType type) {
+    return std::min<std::int64_t>(widest_access_bytes, type.getNumElements() * type.getElementTypeBitWidth() / 8);
+  }
+
+  // Branches on whether this thread's runs are all aligned, and each wholly inside or outside its mask. If so it moves
+  // them as wide accesses with nothing between them; only threads at the edge of a row, or given a misaligned buffer,
+  // go element by element.
+  mlir::scf::IfOp choose_width(mlir::VectorType type, llvm::ArrayRef<Run> runs, mlir::TypeRange results) {
+    Value addresses = index(0);
+    Value is_uniform;
+    for (const Run& run : runs) {
+      addresses = arith::OrIOp::create(b, addresses, LLVM::PtrToIntOp::create(b, b.getI64Type(), run.address));
+      for (std::int64_t i = 1; run.mask && i < type.getNumElements(); ++i) {
+        is_uniform =
+            both(is_uniform, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, lane(run.mask, 0), lane(run.mask, i)));
+      }
+    }
+    const Value is_aligned = is_zero(arith::AndIOp::create(b, addresses, index(alignment_of(type) - 1)));
+    return mlir::scf::IfOp::create(b, results, both(is_uniform, is_aligned), /*withElseRegion=*/true);
+  }
+
+  Registers load_runs(mlir::VectorType type, llvm::ArrayRef<Run> runs) override {
+    mlir::scf::IfOp choice = choose_width(type, runs, llvm::SmallVector<mlir::Type>(runs.size(), type));
+    const mlir::OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(choice.thenBlock());
+    mlir::scf::YieldOp::create(b, llvm::map_to_vector(runs, [&](const Run& run) {
+                                 return load_if(lane(run.mask, 0), type, run.address, alignment_of(type));
+                               }));
+    b.setInsertionPointToStart(choice.elseBlock());
+    mlir::scf::YieldOp::create(
+        b, llvm::map_to_vector(runs, [&](const Run& run) -> Value {
+          const mlir::Type element = type.getElementType();
+          const auto elements = llvm::map_to_vector(llvm::seq(type.getNumElements()), [&](std::int64_t i) {
+            return load_if(lane(run.mask, i), element, advance(run.address, element, index(i)));
+          });
+          return mlir::vector::FromElementsOp::create(b, type, elements);
+        }));
+    return choice.getResults();
+  }
+
+  void store_runs(llvm::ArrayRef<Value> values, llvm::ArrayRef<Run> runs) override {
+    const auto type = mlir::cast<mlir::VectorType>(values[0].getType());
+    mlir::scf::IfOp choice = choose_width(type, runs, {});
+    const mlir::OpBuilder::InsertionGuard guard(b);
+    for (const auto [value, run] : llvm::zip(values, runs)) {
+      b.setInsertionPoint(choice.thenYield());
+      store_if(lane(run.mask, 0), value, run.address, alignment_of(type));
+      b.setInsertionPoint(choice.elseYield());
+      for (const std::int64_t i : llvm::seq(type.getNumElements())) {
+        store_if(lane(run.mask, i), lane(value, i), advance(run.address, type.getElementType(), index(i)));
+      }
+    }
+  }
+
+  bool has_gathers() const override { return false; }
+
+  std::string shared_name_;
+  std::int64_t threads_;
+  Value thread_;
+  std::int64_t shared_bytes_ = 0;
+};
+
+}  // namespace
+
+// The blocks of a grid stride over the tasks, so there may be more tasks than a grid can have blocks.
+void lower_to_gpu_kernels(mlir::ModuleOp module) {
+  auto b = mlir::ImplicitLocOpBuilder::atBlockBegin(module.getLoc(), module.getBody());
+  auto kernels = gpu::GPUModuleOp::create(b, "kernels");
+  for (tile::KernelOp kernel : llvm::make_early_inc_range(module.getOps<tile::KernelOp>())) {
+    b.setLoc(kernel.getLoc());
+    b.setInsertionPointToEnd(kernels.getBody());
+    const llvm::SmallVector<mlir::Type> types = parameter_types(kernel, global_memory);
+    auto function = gpu::GPUFuncOp::create(b, kernel.getSymName(), b.getFunctionType(types, {}));
+    function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
+    function.setKnownBlockSize(llvm::ArrayRef<std::int32_t>{static_cast<std::int32_t>(kernel.getThreads()), 1, 1});
+    function.setAllArgAttrs(parameter_attributes(b, types));
+    b.setInsertionPointToStart(&function.front());
+    GpuLowering lowering(b, kernel);
+    const Value first = special_register<gpu::BlockIdOp>(b, b.getI64Type());
+    const Value stride = special_register<gpu::GridDimOp>(b, b.getI64Type());
+    auto tasks = mlir::scf::ForOp::create(b, first, function.getArgument(0), stride);
+    gpu::ReturnOp::create(b);
+    b.setInsertionPointToStart(tasks.getBody());
+    lowering.lower(kernel, tasks.getInductionVar(), function.getArguments());
+    b.setInsertionPoint(function);
+    lowering.declare_shared_memory();
+    kernel.erase();
+  }
+}
+
+}  // namespace axle::lower

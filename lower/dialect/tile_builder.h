@@ -1,0 +1,48 @@
+// Creates ops of the tile dialect with their types inferred, folding index arithmetic on constants.
+#pragma once
+
+#include <mlir/IR/Builders.h>
+
+#include "lower/dialect/tile.h"
+
+namespace axle::tile {
+
+class Builder : public mlir::ImplicitLocOpBuilder {
+ public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  mlir::Value integer(std::int64_t value, DType dtype = DType::i64);
+  mlir::Value real(double value, DType dtype);
+  mlir::Value extent(const Extent& extent);
+
+  mlir::Value map(ScalarOp op, mlir::ValueRange operands, bool loose = false);
+  mlir::Value cast(mlir::Value x, DType dtype);
+  mlir::Value add(mlir::Value a, mlir::Value b) { return map(ScalarOp::add, {a, b}); }
+  mlir::Value subtract(mlir::Value a, mlir::Value b) { return map(ScalarOp::subtract, {a, b}); }
+  mlir::Value multiply(mlir::Value a, mlir::Value b) { return map(ScalarOp::multiply, {a, b}); }
+  mlir::Value minimum(mlir::Value a, mlir::Value b) { return map(ScalarOp::minimum, {a, b}); }
+  // In these two, a null mask is true everywhere.
+  mlir::Value both(mlir::Value a, mlir::Value b);
+  mlir::Value where(mlir::Value mask, mlir::Value x, mlir::Value otherwise);
+
+  mlir::Value iota(const TileDim& dim, DType dtype);
+  // x with these dims too.
+  mlir::Value spread(mlir::Value x, llvm::ArrayRef<TileDim> dims);
+  // x without these dims; it counts as repeated along those that it lacks.
+  mlir::Value reduce(ScalarOp op, mlir::Value x, llvm::ArrayRef<TileDim> dims, bool loose = false);
+
+  mlir::Value fault() { return FaultOp::create(*this, BufferType::get(context, getI64Type())); }
+  mlir::Value temporary(DType dtype, const Extent& elements);
+  // Accesses of a nest to a row-major buffer with these extents.
+  mlir::Value read(mlir::Value buffer, mlir::ValueRange indices, llvm::ArrayRef<Extent> extents);
+  void write(mlir::Value value, mlir::Value buffer, mlir::ValueRange indices, llvm::ArrayRef<Extent> extents,
+             mlir::Value condition = {});
+};
+
+// The value of an integer constant.
+std::optional<std::int64_t> known_integer(mlir::Value value);
+
+// About what the op costs for each element, in additions.
+std::int64_t cost_of(ScalarOp op, DType dtype);
+
+}  // namespace axle::tile

@@ -1,0 +1,17 @@
+// From whole tensors to loop nests.
+#pragma once
+
+#include "lower/dialect/axle.h"
+#include "lower/program.h"
+
+namespace axle::lower {
+
+// Needs simplified and checked IR. Replaces each axle.func by a tile.program of nests, in an order in which they can
+// run, and adds the constants that they read to `program`.
+void fuse(mlir::ModuleOp module, Program& program);
+
+// Joins two axes of a nest into one wherever every access is contiguous across both, so that short rows make one long
+// loop.
+void coalesce_axes(mlir::ModuleOp module);
+
+}  // namespace axle::lower

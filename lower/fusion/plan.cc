@@ -1,0 +1,240 @@
+// The walk goes from results to arguments. When it reaches an op, every use of the op has been placed in a group and
+// has asked for elements at some position. The op is computed where it is asked for if that repeats little work.
+// Otherwise it is stored: by the first group that asks, if that visits each element anyway; else by a group that reads
+// the same data; else by a group of its own.
+#include "lower/fusion/plan.h"
+
+#include <bit>
+
+#include <llvm/Support/xxhash.h>
+
+#include "lower/dialect/tile_builder.h"
+
+namespace axle::lower {
+namespace {
+
+using mlir::Operation;
+
+// These bound a kernel's code, and with it LLVM's time and the depth of every later walk.
+constexpr std::size_t max_ops = 192;
+constexpr int max_reductions = 6;
+constexpr std::size_t max_loops = 64;
+
+// Costs for each element, in additions.
+constexpr double load_cost = 4;
+constexpr double scattered_load_cost = 16;
+constexpr double reload_cost = 6;
+constexpr double store_cost = 12;
+// What a kernel more costs in all; only ops up to `cheap_cost` are repeated to save that.
+constexpr double launch_cost = 2048;
+constexpr double cheap_cost = 64;
+
+constexpr int sibling_search = 8;
+
+// A group asks for an element at `position` on each turn of the loops `scope`.
+struct Demand {
+  int group;
+  Position position;
+  LoopSet scope;
+};
+
+// What lies between an op and memory.
+struct Cone {
+  double cost = 0;
+  std::uint64_t sources = 0;
+  // A hash set of the axes of the nearest reductions that give a value for each of the op's elements.
+  std::uint64_t reduced_axes = 0;
+};
+
+std::uint64_t hash_bit(llvm::StringRef name) { return std::uint64_t{1} << llvm::xxh3_64bits(name) % 64; }
+
+bool is_free(Operation* op) { return op->getNumOperands() == 0 || is_view(op); }
+
+class Planner {
+ public:
+  explicit Planner(ir::FuncOp function) {
+    for (Operation& op : *function.getBody()) {
+      if (auto output = mlir::dyn_cast<ir::OutputOp>(op)) outputs_.insert(stored_value(output).getDefiningOp());
+      if (op.getNumResults() > 0) cones_[&op] = cone_of(&op);
+    }
+    for (Operation& op : llvm::reverse(*function.getBody())) {
+      if (mlir::isa<ir::CheckOp>(op)) place_check(&op);
+      if (op.getNumResults() > 0) place(&op);
+    }
+  }
+
+  std::vector<Group> take_groups() && {
+    std::ranges::reverse(groups_);
+    return std::move(groups_);
+  }
+
+ private:
+  Cone cone_of(Operation* op) {
+    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp>(op)) return {load_cost, std::uint64_t{1} << leaves_++ % 64};
+    if (mlir::isa<ir::BroadcastOp>(op)) return {};
+    Cone cone;
+    for (const mlir::Value operand : op->getOperands()) {
+      const Cone part = cones_.lookup(operand.getDefiningOp());
+      cone = {cone.cost + part.cost, cone.sources | part.sources, cone.reduced_axes | part.reduced_axes};
+    }
+    if (auto map = mlir::dyn_cast<ir::MapOp>(op)) {
+      cone.cost += static_cast<double>(tile::cost_of(map.getKind(), ir::type_of(map).dtype));
+    } else if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) {
+      const bool takes_rows = ir::type_of(gather.getTable()).dims.back().name != gather.getAxis();
+      cone.cost = takes_rows ? cones_.lookup(gather.getTable().getDefiningOp()).cost : cone.cost + scattered_load_cost;
+    } else if (is_reduction(op)) {
+      cone = {load_cost, cone.sources};
+      for (const auto axis : ir::names_in(op->getAttrOfType<mlir::ArrayAttr>("axes")))
+        cone.reduced_axes |= hash_bit(axis);
+    }
+    cone.cost = std::min(cone.cost, 1e6);
+    return cone;
+  }
+
+  void place_check(Operation* check) {
+    const int group = static_cast<int>(groups_.size());
+    groups_.emplace_back(std::vector<Dim>{}).effects.emplace_back(check, Position{});
+    for (const mlir::Value operand : check->getOperands()) ask(operand, {group, {}, 0});
+  }
+
+  void place(Operation* op) {
+    std::vector<Demand> demands = std::move(demands_[op]);
+    demands_.erase(op);
+    // Groups are made in reverse, so this puts a demand of the first to run in front.
+    if (!demands.empty()) {
+      std::swap(demands.front(), *std::ranges::max_element(demands, {}, &Demand::group));
+      adopt_rows(op, demands.front());
+    }
+    const bool is_output = outputs_.contains(op);
+    if (is_free(op)) {
+      if (is_output) demands.push_back(store_apart(op, -1));
+    } else if (is_output || !can_compute(op, demands)) {
+      demands = store(op, std::move(demands));
+    }
+    for (const Demand& demand : demands) compute(op, demand);
+  }
+
+  // A value for each row that comes from reducing those rows, as in softmax, splits its group's loops into rows and
+  // the rest. The row is then still in cache, or in registers, when the value is used.
+  void adopt_rows(Operation* op, const Demand& demand) {
+    Group& group = groups_[demand.group];
+    const std::uint64_t reduced = cones_.lookup(op).reduced_axes;
+    const LoopSet loops = group.loops_of(demand.position);
+    if (group.rows || is_free(op) || loops == group.root) return;
+    for (LoopSet rest = group.root & ~loops; rest != 0; rest &= rest - 1) {
+      if ((hash_bit(group.loops[std::countr_zero(rest)].name) & reduced) == 0) return;
+    }
+    group.rows = loops;
+  }
+
+  // The loops on each turn of which the demand's element is computed, once invariant code has left the inner ones.
+  LoopSet evaluation_scope(const Demand& demand) const {
+    const Group& group = groups_[demand.group];
+    const LoopSet loops = group.loops_of(demand.position);
+    if (loops == 0) return 0;
+    if (group.rows && (loops & ~*group.rows) == 0) return *group.rows;
+    return demand.scope & ~(group.innermost & ~loops);
+  }
+
+  bool can_compute(Operation* op, llvm::ArrayRef<Demand> demands) const {
+    const auto size = static_cast<double>(ir::type_of(op->getResult(0)).element_count().bound());
+    double repeats = -size;
+    for (const Demand& demand : demands) {
+      const Group& group = groups_[demand.group];
+      if (group.computed.size() + group.indices.size() + demands.size() >= max_ops) return false;
+      repeats += group.points(evaluation_scope(demand));
+    }
+    if (is_reduction(op))
+      return demands.empty() || (demands.size() == 1 && repeats <= 0 && fits_reduction(op, demands[0]));
+    const double cost = cones_.lookup(op).cost;
+    return (cost - reload_cost) * std::max(repeats, 0.0) <= store_cost * size + (cost <= cheap_cost ? launch_cost : 0);
+  }
+
+  bool fits_reduction(Operation* op, const Demand& demand) const {
+    const Group& group = groups_[demand.group];
+    return group.loops_of(demand.position) == group.rows.value_or(group.root) && group.reductions < max_reductions &&
+           group.loops.size() + ir::type_of(op->getOperand(0)).dims.size() <= max_loops;
+  }
+
+  bool can_store_at(const Demand& demand) const {
+    const Group& group = groups_[demand.group];
+    const LoopSet loops = group.loops_of(demand.position);
+    return group.is_plain(demand.position) && (group.rows ? (*group.rows & ~loops) == 0 : loops == group.root);
+  }
+
+  // Gives the demands for which the op is computed; all others read what is stored.
+  std::vector<Demand> store(Operation* op, std::vector<Demand> demands) {
+    const int first = demands.empty() ? -1 : demands.front().group;
+    std::erase_if(demands, [&](const Demand& demand) { return demand.group != first; });
+    const auto host = llvm::find_if(demands, [&](const Demand& demand) { return can_store_at(demand); });
+    if (host == demands.end() || !can_compute(op, demands)) return {store_apart(op, first)};
+    add_store(op, *host);
+    return demands;
+  }
+
+  // Stores the op in a group that runs before the group `reader`.
+  Demand store_apart(Operation* op, int reader) {
+    const std::vector<Dim>& dims = ir::type_of(op->getResult(0)).dims;
+    const int count = static_cast<int>(groups_.size());
+    for (int sibling = count - 1; sibling > std::max(reader, count - 1 - sibling_search); --sibling) {
+      const Group& group = groups_[sibling];
+      const std::optional<Position> position = group.covering(dims);
+      if (!position || (group.sources & cones_.lookup(op).sources) == 0) continue;
+      const Demand demand = {sibling, *position, group.loops_of(*position)};
+      if (can_store_at(demand) && can_compute(op, demand)) return add_store(op, demand);
+    }
+    const Group& group = groups_.emplace_back(dims);
+    return add_store(op, {count, group.covering(dims).value_or(Position{}), group.root});
+  }
+
+  Demand add_store(Operation* op, const Demand& demand) {
+    groups_[demand.group].effects.emplace_back(op, demand.position);
+    groups_[demand.group].sources |= cones_.lookup(op).sources;
+    return demand;
+  }
+
+  void compute(Operation* op, const Demand& demand) {
+    Group& group = groups_[demand.group];
+    const llvm::SmallVector<Position> positions = group.operand_positions(op, demand.position);
+    LoopSet scope = is_free(op) ? demand.scope : evaluation_scope(demand);
+    if (!is_free(op)) group.computed.insert(op);
+    if (is_reduction(op)) {
+      group.rows = group.loops_of(demand.position);
+      ++group.reductions;
+      scope = group.loops_of(positions[0]);
+      group.innermost |= std::bit_floor(scope & ~*group.rows);
+    }
+    for (const auto [operand, position] : llvm::zip(op->getOperands(), positions)) {
+      ask(operand, {demand.group, position, scope});
+    }
+  }
+
+  void ask(mlir::Value value, const Demand& demand) {
+    if (value.getDefiningOp()->getNumOperands() == 0) return;
+    std::vector<Demand>& demands = demands_[value.getDefiningOp()];
+    const auto same = llvm::find_if(
+        demands, [&](const Demand& other) { return other.group == demand.group && other.position == demand.position; });
+    if (same == demands.end()) {
+      demands.push_back(demand);
+    } else if (groups_[demand.group].points(demand.scope) > groups_[demand.group].points(same->scope)) {
+      same->scope = demand.scope;
+    }
+  }
+
+  std::vector<Group> groups_;
+  llvm::DenseSet<Operation*> outputs_;
+  llvm::DenseMap<Operation*, Cone> cones_;
+  llvm::DenseMap<Operation*, std::vector<Demand>> demands_;
+  std::size_t leaves_ = 0;
+};
+
+}  // namespace
+
+std::vector<Group> plan_groups(ir::FuncOp function) { return Planner(function).take_groups(); }
+
+mlir::Value stored_value(ir::OutputOp output) {
+  auto order = output.getValue().getDefiningOp<ir::OrderOp>();
+  return order ? order.getInput() : output.getValue();
+}
+
+}  // namespace axle::lower

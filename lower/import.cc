@@ -1,0 +1,105 @@
+#include "lower/import.h"
+
+#include <mlir/IR/Builders.h>
+
+namespace axle::lower {
+namespace {
+
+using graph::NodeId;
+using mlir::Value;
+
+mlir::Location location_of(mlir::MLIRContext* context, const graph::Source& source) {
+  return mlir::FileLineColLoc::get(context, source.file, source.line, source.column);
+}
+
+std::vector<bool> needed_nodes(const graph::Graph& graph, const graph::Function& function) {
+  std::vector<bool> needed(graph.nodes.size());
+  for (const NodeId input : function.inputs) needed[input] = true;
+  for (const graph::Output& output : function.outputs) needed[output.value] = true;
+  for (std::size_t id = needed.size(); id-- > 0;) {
+    if (!needed[id]) continue;
+    for (const NodeId operand : graph.nodes[id].operands) needed[operand] = true;
+    if (const auto* composite = std::get_if<graph::Composite>(&graph.nodes[id].op)) needed[composite->result] = true;
+  }
+  return needed;
+}
+
+// Creates the op of one node.
+struct NodeImporter {
+  mlir::ImplicitLocOpBuilder& b;
+  ir::NamedType type;
+  mlir::ValueRange operands;
+
+  Value operator()(const graph::Input& op) const { return ir::InputOp::create(b, type, op.name); }
+  Value operator()(const graph::Param& op) const { return ir::ParamOp::create(b, type, op.name); }
+  Value operator()(const graph::Full& op) const {
+    if (const auto* real = std::get_if<double>(&op.value)) return ir::FullOp::create(b, type, b.getF64FloatAttr(*real));
+    return ir::FullOp::create(b, type, b.getI64IntegerAttr(std::get<std::int64_t>(op.value)));
+  }
+  Value operator()(const graph::Constant& op) const { return ir::ConstantOp::create(b, type, op.bytes); }
+  Value operator()(graph::Iota /*op*/) const { return ir::IotaOp::create(b, type); }
+  Value operator()(const graph::ExtentOf& op) const { return ir::ExtentOp::create(b, type, op.extent); }
+  Value operator()(graph::Map op) const { return ir::MapOp::create(b, type, op.op, operands); }
+  Value operator()(const graph::Reduce& op) const {
+    const llvm::SmallVector<llvm::StringRef> axes(op.axes.begin(), op.axes.end());
+    return ir::ReduceOp::create(b, type, op.reduction, operands[0], b.getStrArrayAttr(axes));
+  }
+  Value operator()(const graph::Gather& op) const {
+    return ir::GatherOp::create(b, type, operands[0], operands[1], op.axis);
+  }
+  Value operator()(graph::Rename /*op*/) const { return ir::RenameOp::create(b, type, operands[0]); }
+  Value operator()(graph::Order /*op*/) const { return ir::OrderOp::create(b, type, operands[0]); }
+  Value operator()(graph::Broadcast /*op*/) const { return ir::BroadcastOp::create(b, type, operands[0]); }
+  Value operator()(const graph::Composite& op) const { return ir::CompositeOp::create(b, type, op.name, operands); }
+};
+
+void import_function(const graph::Graph& graph, const graph::Function& function, mlir::Block* body,
+                     mlir::MLIRContext* context) {
+  mlir::ImplicitLocOpBuilder b(mlir::UnknownLoc::get(context), context);
+  const std::vector<bool> needed = needed_nodes(graph, function);
+  std::vector<Value> values(graph.nodes.size());
+  // The bodies of the composites that are still to come.
+  llvm::DenseMap<NodeId, std::unique_ptr<mlir::Block>> bodies;
+  const auto body_of = [&](NodeId composite) {
+    if (composite == graph::no_node) return body;
+    std::unique_ptr<mlir::Block>& block = bodies[composite];
+    if (!block) block = std::make_unique<mlir::Block>();
+    return block.get();
+  };
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    if (!needed[id]) continue;
+    const graph::Node& node = graph.nodes[id];
+    const auto operands = llvm::map_to_vector(node.operands, [&](NodeId operand) { return values[operand]; });
+    b.setLoc(location_of(context, node.source));
+    b.setInsertionPointToEnd(body_of(node.composite));
+    values[id] = std::visit(NodeImporter{b, ir::NamedType::get(context, node.type), operands}, node.op);
+    if (const auto* composite = std::get_if<graph::Composite>(&node.op)) {
+      b.setInsertionPointToEnd(body_of(id));
+      ir::YieldOp::create(b, values[composite->result]);
+      values[id].getDefiningOp()->getRegion(0).push_back(bodies[id].release());
+    }
+  }
+  b.setInsertionPointToEnd(body);
+  for (const graph::Output& output : function.outputs) {
+    ir::OutputOp::create(b, location_of(context, output.source), output.name, values[output.value]);
+  }
+}
+
+}  // namespace
+
+mlir::OwningOpRef<mlir::ModuleOp> import_graph(const graph::Graph& graph, mlir::MLIRContext* context) {
+  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp::create(mlir::UnknownLoc::get(context), graph.name);
+  auto b = mlir::OpBuilder::atBlockEnd(module->getBody());
+  for (const NodeId id : graph.params) {
+    const graph::Node& node = graph.nodes[id];
+    ir::WeightOp::create(b, location_of(context, node.source), std::get<graph::Param>(node.op).name,
+                         ir::NamedType::get(context, node.type));
+  }
+  for (const graph::Function& function : graph.functions) {
+    auto op = ir::FuncOp::create(b, module->getLoc(), function.name);
+    import_function(graph, function, &op.getRegion().emplaceBlock(), context);
+  }
+  return module;
+}
+
+}  // namespace axle::lower

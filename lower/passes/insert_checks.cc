@@ -1,0 +1,97 @@
+// A check is an ordinary reduction of the values in question, so it is vectorised, split and fused like any other, and
+// reports the same value however the work is shared out.
+#include <llvm/ADT/DenseSet.h>
+#include <llvm/ADT/TypeSwitch.h>
+
+#include "lower/passes/passes.h"
+#include "lower/passes/tensor_builder.h"
+
+namespace axle::lower {
+namespace {
+
+using mlir::Value;
+
+// The op that gives the elements of `value`, which views only move or repeat.
+mlir::Operation* behind_views(Value value) {
+  mlir::Operation* op = value.getDefiningOp();
+  while (mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp>(op)) op = op->getOperand(0).getDefiningOp();
+  return op;
+}
+
+std::optional<std::int64_t> integer_everywhere(Value value) {
+  auto full = mlir::dyn_cast<ir::FullOp>(behind_views(value));
+  return full ? std::optional(mlir::cast<mlir::IntegerAttr>(full.getValue()).getInt()) : std::nullopt;
+}
+
+bool is_proved_below(Value ids, const Extent& bound) {
+  if (const auto id = integer_everywhere(ids)) return *id >= 0 && *id < bound.least();
+  const auto within = [&](const Extent& extent) { return extent == bound || extent.bound() <= bound.least(); };
+  mlir::Operation* source = behind_views(ids);
+  if (auto iota = mlir::dyn_cast<ir::IotaOp>(source)) return within(ir::type_of(iota).dims[0].extent);
+  if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(source); reduce && gives_position(reduce.getKind())) {
+    return within(ir::dims_not_in(ir::type_of(reduce.getInput()), ir::type_of(reduce))[0].extent);
+  }
+  auto cast = match_map(source->getResult(0), ScalarOp::cast);
+  return cast && ir::type_of(cast.getInputs()[0]).dtype == DType::u8 && within(256);
+}
+
+class Checker {
+ public:
+  Checker(mlir::MLIRContext* context, Program& program) : builder_(context), program_(program) {}
+
+  void check(ir::GatherOp gather) {
+    const Extent extent = ir::type_of(gather.getTable()).find(gather.getAxis())->extent;
+    if (is_proved_below(gather.getIds(), extent)) return;
+    if (!checked_ids_.insert({gather.getIds(), ir::ExtentAttr::get(gather.getContext(), extent)}).second) return;
+    TensorBuilder b(builder_, gather);
+    const Value least = b.cast(b.reduce_all(Reduction::min, gather.getIds()), DType::i64);
+    const Value greatest = b.cast(b.reduce_all(Reduction::max, gather.getIds()), DType::i64);
+    const Value bound = b.cast(b.extent(extent), DType::i64);
+    const Value negative = b.compare(ScalarOp::less, least, 0);
+    const Value failed = b.map(ScalarOp::logical_or, {negative, b.map(ScalarOp::greater_equal, {greatest, bound})});
+    insert(gather, failed, b.map(ScalarOp::where, {negative, least, greatest}), bound);
+  }
+
+  void check(ir::MapOp map) {
+    if (map.getKind() != ScalarOp::divide && map.getKind() != ScalarOp::remainder) return;
+    const Value divisor = map.getInputs()[1];
+    if (is_float(ir::type_of(divisor).dtype) || integer_everywhere(divisor).value_or(0) != 0) return;
+    TensorBuilder b(builder_, map);
+    insert(map, b.reduce_all(Reduction::max, b.compare(ScalarOp::equal, divisor, 0)));
+  }
+
+  void check(ir::ReduceOp reduce) {
+    if (!gives_position(reduce.getKind())) return;
+    const Extent extent = ir::dims_not_in(ir::type_of(reduce.getInput()), ir::type_of(reduce))[0].extent;
+    if (extent.least() > 0) return;
+    TensorBuilder b(builder_, reduce);
+    insert(reduce, b.compare(ScalarOp::equal, b.extent(extent), 0));
+  }
+
+ private:
+  void insert(mlir::Operation* op, Value failed, Value value, Value bound) {
+    ir::CheckOp::create(builder_, op->getLoc(), program_.add_check(op), failed, value, bound);
+  }
+
+  void insert(mlir::Operation* op, Value failed) {
+    TensorBuilder b(builder_, op);
+    const Value zero = b.cast(b.extent(0), DType::i64);
+    insert(op, failed, zero, zero);
+  }
+
+  mlir::OpBuilder builder_;
+  Program& program_;
+  llvm::DenseSet<std::pair<Value, mlir::Attribute>> checked_ids_;
+};
+
+}  // namespace
+
+void insert_checks(mlir::ModuleOp module, Program& program) {
+  Checker checker(module.getContext(), program);
+  module.walk([&](mlir::Operation* op) {
+    llvm::TypeSwitch<mlir::Operation*>(op).Case<ir::GatherOp, ir::MapOp, ir::ReduceOp>(
+        [&](auto fallible) { checker.check(fallible); });
+  });
+}
+
+}  // namespace axle::lower

@@ -1,0 +1,26 @@
+// The passes on whole tensors. pipeline.cc gives their order.
+#pragma once
+
+#include "lower/dialect/axle.h"
+#include "lower/program.h"
+
+namespace axle::lower {
+
+// Replaces each composite by its body, so that no later pass can tell a layer from the same formula spelled by hand.
+void inline_composites(mlir::ModuleOp module);
+
+// Erases each op that has no effect and whose results nothing uses, in any dialect.
+void erase_dead_ops(mlir::Operation* root);
+
+// Needs no composites and no dead ops. Puts an axle.check before each op that can fail, unless it provably cannot, and
+// describes the checks in `program`. Later passes may then assume that indices are in range.
+void insert_checks(mlir::ModuleOp module, Program& program);
+
+// Needs no composites. Guarantees that only outputs use an axle.order, that broadcasts come as late as they can, and
+// that no reduction accumulates in a narrow float.
+void simplify(mlir::ModuleOp module);
+
+// Needs simplified IR without common subexpressions. A maximum m of x and the sum of exp(x - m) become one pass over x.
+void stream_exp_sums(mlir::ModuleOp module);
+
+}  // namespace axle::lower

@@ -1,0 +1,95 @@
+#include "lower/pipeline.h"
+
+#include <functional>
+
+#include <mlir/Pass/Pass.h>
+#include <mlir/Pass/PassManager.h>
+#include <mlir/Transforms/Passes.h>
+
+#include "lower/codegen/launch_programs.h"
+#include "lower/fusion/fusion.h"
+#include "lower/passes/passes.h"
+#include "lower/tiling/tiling.h"
+
+namespace axle::lower {
+namespace {
+
+class FunctionPass : public mlir::PassWrapper<FunctionPass, mlir::OperationPass<mlir::ModuleOp>> {
+ public:
+  FunctionPass(llvm::StringRef name, std::function<void(mlir::ModuleOp)> run) : name_(name), run_(std::move(run)) {}
+
+  llvm::StringRef getName() const override { return name_; }
+  void runOnOperation() override { run_(getOperation()); }
+
+ private:
+  llvm::StringRef name_;
+  std::function<void(mlir::ModuleOp)> run_;
+};
+
+class Passes {
+ public:
+  Passes(mlir::ModuleOp module, const Options& options) : module_(module), manager_(module.getContext()) {
+    manager_.enableVerifier(options.verify_each);
+    if (options.time_passes) manager_.enableTiming();
+  }
+
+  template <class Run, class... Arguments>
+  void add(llvm::StringRef name, Run run, Arguments&... arguments) {
+    manager_.addPass(std::make_unique<FunctionPass>(
+        name, [run, &arguments...](mlir::ModuleOp module) { run(module, arguments...); }));
+  }
+  void add_cse() { manager_.addPass(mlir::createCSEPass()); }
+
+  absl::Status run() {
+    return succeeded(manager_.run(module_)) ? absl::OkStatus() : absl::InternalError("a pass failed");
+  }
+
+ private:
+  mlir::ModuleOp module_;
+  mlir::PassManager manager_;
+};
+
+}  // namespace
+
+absl::Status Pipeline::to_primitives(mlir::ModuleOp module) const {
+  Passes passes(module, options_);
+  passes.add("inline-composites", inline_composites);
+  passes.add("erase-dead-ops", erase_dead_ops);
+  return passes.run();
+}
+
+absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
+  if (absl::Status status = to_primitives(module); !status.ok()) return status;
+  Passes passes(module, options_);
+  passes.add_cse();
+  // Simplifying may remove the elements that would fail, so checks come first.
+  passes.add("insert-checks", insert_checks, program);
+  passes.add("simplify", simplify);
+  passes.add_cse();
+  passes.add("stream-exp-sums", stream_exp_sums);
+  passes.add("simplify", simplify);
+  passes.add_cse();
+  passes.add("fuse", fuse, program);
+  passes.add_cse();
+  passes.add("erase-dead-ops", erase_dead_ops);
+  passes.add("coalesce-axes", coalesce_axes);
+  return passes.run();
+}
+
+absl::Status Pipeline::to_tiles(mlir::ModuleOp module, const Backend& backend) const {
+  const Machine machine = backend.machine();
+  Passes passes(module, options_);
+  passes.add("split-reductions", split_reductions, machine);
+  passes.add("tile-nests", tile_nests, machine);
+  passes.add("plan-workspace", plan_workspace);
+  return passes.run();
+}
+
+absl::Status Pipeline::to_kernels(mlir::ModuleOp module, const Backend& backend) const {
+  Passes passes(module, options_);
+  passes.add("lower-launch-programs", lower_launch_programs);
+  passes.add("lower-kernels", [&](mlir::ModuleOp kernels) { backend.lower_kernels(kernels); });
+  return passes.run();
+}
+
+}  // namespace axle::lower

@@ -1,0 +1,25 @@
+// The order of the passes.
+#pragma once
+
+#include "lower/codegen/backend.h"
+#include "lower/compiler.h"
+
+namespace axle::lower {
+
+// Each function takes a module from one stage to the next.
+class Pipeline {
+ public:
+  explicit Pipeline(const Options& options) : options_(options) {}
+
+  // All that the reference target shares with the others.
+  absl::Status to_primitives(mlir::ModuleOp module) const;
+  // From Stage::axle. The result serves every target.
+  absl::Status to_fused(mlir::ModuleOp module, Program& program) const;
+  absl::Status to_tiles(mlir::ModuleOp module, const Backend& backend) const;
+  absl::Status to_kernels(mlir::ModuleOp module, const Backend& backend) const;
+
+ private:
+  const Options& options_;
+};
+
+}  // namespace axle::lower

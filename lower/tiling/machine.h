@@ -1,0 +1,28 @@
+// All that the shared strategies know of a target.
+#pragma once
+
+#include <cstdint>
+
+namespace axle::lower {
+
+struct Machine {
+  // Of a vector register on a CPU, and of the widest access on a GPU.
+  std::int64_t vector_bytes = 0;
+  // How many vectors of one value a thread can keep live.
+  std::int64_t live_vectors = 0;
+  // The threads that run one task together: 1 on a CPU. They come in whole warps.
+  std::int64_t threads = 1;
+  std::int64_t warp = 1;
+  // The elements that make a task worth starting.
+  std::int64_t task_elements = 0;
+  // With fewer tasks than `few_tasks`, long reductions are split to make about `many_tasks`. Neither depends on the
+  // threads at hand, so neither do results.
+  std::int64_t few_tasks = 0;
+  std::int64_t many_tasks = 0;
+  // How far ahead a loop asks for memory, or 0.
+  std::int64_t prefetch_bytes = 0;
+
+  bool is_gpu() const { return threads > 1; }
+};
+
+}  // namespace axle::lower

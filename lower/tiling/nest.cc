@@ -1,0 +1,113 @@
+#include "lower/tiling/nest.h"
+
+#include <map>
+
+namespace axle::lower {
+
+llvm::SmallVector<int> axes_in(AxisSet set) {
+  llvm::SmallVector<int> axes;
+  for (; set != 0; set &= set - 1) axes.push_back(std::countr_zero(set));
+  return axes;
+}
+
+mlir::Value Access::buffer() const { return op_->getOperand(mlir::isa<tile::ReadOp>(op_) ? 0 : 1); }
+
+mlir::MutableOperandRange Access::mutable_indices() const {
+  auto read = mlir::dyn_cast<tile::ReadOp>(op_);
+  return read ? read.getIndicesMutable() : mlir::cast<tile::WriteOp>(op_).getIndicesMutable();
+}
+
+Extent Access::stride(std::size_t term) const {
+  return tile::extent_in(op_->getAttrOfType<mlir::ArrayAttr>("strides")[term]);
+}
+
+std::optional<Extent> Access::stride_along(mlir::Value index) const {
+  if (llvm::count(indices(), index) != 1) return std::nullopt;
+  return stride(llvm::find(indices(), index) - indices().begin());
+}
+
+void Access::erase_index(mlir::Value index) {
+  const auto term = llvm::find(indices(), index) - indices().begin();
+  auto strides = llvm::to_vector(op_->getAttrOfType<mlir::ArrayAttr>("strides"));
+  strides.erase(strides.begin() + term);
+  op_->setAttr("strides", mlir::ArrayAttr::get(op_->getContext(), strides));
+  mutable_indices().erase(term);
+}
+
+Nest::Nest(tile::NestOp op) : op(op) {
+  find_dependences();
+  for (mlir::Operation* fold : op.getOps<tile::FoldOp>()) grid |= axes_of(fold);
+  if (op.getOps<tile::FoldOp>().empty()) {
+    grid = ~AxisSet{0};
+    for (mlir::Operation* write : op.getOps<tile::WriteOp>()) grid &= axes_of(write);
+  }
+  find_sweeps();
+}
+
+void Nest::find_dependences() {
+  for (mlir::Operation& inner : *op.getBody()) {
+    if (mlir::isa<tile::ReadOp, tile::WriteOp>(inner)) accesses.emplace_back(&inner);
+    AxisSet set = 0;
+    for (const mlir::Value operand : inner.getOperands()) set |= axes_of(operand);
+    if (auto axis = mlir::dyn_cast<tile::AxisOp>(inner)) {
+      parts |= set;
+      set |= axis_bit(static_cast<int>(axes.size()));
+      axes.push_back(axis);
+    } else if (auto fold = mlir::dyn_cast<tile::FoldOp>(inner)) {
+      for (const mlir::Value axis : fold.getAxes()) set &= ~axes_of(axis) | parts;
+    }
+    varies_[&inner] = set;
+  }
+}
+
+void Nest::find_sweeps() {
+  std::map<std::pair<int, AxisSet>, Sweep> fold_sweeps;
+  std::map<AxisSet, Sweep> write_sweeps;
+  for (mlir::Operation& inner : *op.getBody()) {
+    int depth = 0;
+    for (const mlir::Value operand : inner.getOperands()) depth = std::max(depth, depth_of(operand));
+    if (auto fold = mlir::dyn_cast<tile::FoldOp>(inner)) {
+      AxisSet reduced = 0;
+      for (const mlir::Value axis : fold.getAxes()) reduced |= axes_of(axis) & ~parts;
+      fold_sweeps.try_emplace({depth++, reduced}, Sweep{reduced, {}}).first->second.ops.push_back(fold);
+    } else if (mlir::isa<tile::WriteOp>(inner)) {
+      const AxisSet rest = axes_of(&inner) & ~grid;
+      write_sweeps.try_emplace(rest, Sweep{rest, {}}).first->second.ops.push_back(&inner);
+    }
+    depths_[&inner] = depth;
+  }
+  llvm::append_range(folds, llvm::make_second_range(fold_sweeps));
+  llvm::append_range(writes, llvm::make_second_range(write_sweeps));
+}
+
+std::int64_t Nest::length(int axis) const {
+  const Extent whole = extent(axis);
+  return std::max<std::int64_t>(1, Extent::min(whole, tile::AxisOp(axes[axis]).getChunk().value_or(whole)).bound());
+}
+
+Extent Nest::points(AxisSet set) const {
+  // The parts of an axis make up its extent together, so they count only where the axis itself does not.
+  for (const int axis : axes_in(set)) {
+    if (tile::AxisOp(axes[axis]).getPart()) set &= ~parts;
+  }
+  Extent count = 1;
+  for (const int axis : axes_in(set)) count = count * extent(axis);
+  return count;
+}
+
+bool Nest::is_contiguous(const Access& access, int axis) const {
+  const mlir::Value variable = tile::AxisOp(axes[axis]).getResult();
+  return access.stride_along(variable) == Extent(1) && llvm::none_of(access.indices(), [&](mlir::Value index) {
+           return index != variable && has_axis(axes_of(index), axis);
+         });
+}
+
+llvm::SmallVector<AxisSet> Nest::inner_loops() const {
+  llvm::SmallVector<AxisSet> sets;
+  for (const Sweep& sweep : llvm::concat<const Sweep>(folds, writes)) {
+    if (sweep.axes != 0 && !llvm::is_contained(sets, sweep.axes)) sets.push_back(sweep.axes);
+  }
+  return sets;
+}
+
+}  // namespace axle::lower

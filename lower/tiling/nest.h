@@ -1,0 +1,81 @@
+// What the strategies need to know of a nest: which values depend on which axes, and what loops that implies.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "lower/dialect/tile.h"
+
+namespace axle::lower {
+
+// Bit i stands for Nest::axes[i].
+using AxisSet = std::uint64_t;
+
+constexpr AxisSet axis_bit(int axis) { return AxisSet{1} << axis; }
+constexpr bool has_axis(AxisSet set, int axis) { return (set & axis_bit(axis)) != 0; }
+llvm::SmallVector<int> axes_in(AxisSet set);
+
+// A tile.read or tile.write.
+class Access {
+ public:
+  explicit Access(mlir::Operation* op) : op_(op) {}
+
+  mlir::Operation* op() const { return op_; }
+  mlir::Value buffer() const;
+  mlir::OperandRange indices() const { return mutable_indices(); }
+  Extent stride(std::size_t term) const;
+  // The stride of an index that occurs exactly once.
+  std::optional<Extent> stride_along(mlir::Value index) const;
+  void erase_index(mlir::Value index);
+
+ private:
+  mlir::MutableOperandRange mutable_indices() const;
+
+  mlir::Operation* op_;
+};
+
+// Ops that can share their loops: folds of which none needs another, or writes.
+struct Sweep {
+  AxisSet axes = 0;  // beyond those of the grid
+  llvm::SmallVector<mlir::Operation*> ops;
+};
+
+class Nest {
+ public:
+  explicit Nest(tile::NestOp op);
+
+  // The axes that an op's results, or a write's places, vary along.
+  AxisSet axes_of(mlir::Operation* op) const { return varies_.lookup(op); }
+  AxisSet axes_of(mlir::Value value) const { return axes_of(value.getDefiningOp()); }
+  // How many folds must finish, one after another, before the value is known.
+  int depth_of(mlir::Value value) const { return depths_.lookup(value.getDefiningOp()); }
+  Extent extent(int axis) const { return tile::AxisOp(axes[axis]).getExtent(); }
+  // The most values that the axis takes within one task's rows, and at least 1.
+  std::int64_t length(int axis) const;
+  Extent points(AxisSet set) const;
+  // Whether the access steps through adjacent elements along the axis.
+  bool is_contiguous(const Access& access, int axis) const;
+  // The distinct sets of axes that run inside the grid.
+  llvm::SmallVector<AxisSet> inner_loops() const;
+
+  tile::NestOp op;
+  llvm::SmallVector<tile::AxisOp> axes;
+  // The axes that tasks can share out: every write has them and no fold reduces them.
+  AxisSet grid = 0;
+  // The axis that numbers the parts of a split reduction, if any.
+  AxisSet parts = 0;
+  std::vector<Sweep> folds;  // in an order in which they can run
+  std::vector<Sweep> writes;
+  std::vector<Access> accesses;
+
+ private:
+  void find_dependences();
+  void find_sweeps();
+
+  llvm::DenseMap<mlir::Operation*, AxisSet> varies_;
+  llvm::DenseMap<mlir::Operation*, int> depths_;
+};
+
+}  // namespace axle::lower

@@ -1,0 +1,73 @@
+// Sizes are formulas, so offsets cannot be packed as numbers. Instead the workspace is a row of slots, each as large as
+// the largest temporary that ever sits in it.
+#include <map>
+
+#include <axle/abi.h>
+
+#include "lower/tiling/tiling.h"
+
+namespace axle::lower {
+namespace {
+
+struct Slot {
+  Extent units = 0;  // of AXLE_ALIGNMENT bytes
+  llvm::SmallVector<Extent> sizes;
+  llvm::SmallVector<tile::TemporaryOp> temporaries;
+};
+
+void plan(tile::ProgramOp program) {
+  // The branches of a choice count as running one after the other.
+  llvm::DenseMap<mlir::Operation*, std::int64_t> last_use;
+  std::vector<tile::LaunchOp> launches;
+  program.walk([&](tile::LaunchOp launch) {
+    for (const mlir::Value argument : launch.getArguments()) last_use[argument.getDefiningOp()] = std::ssize(launches);
+    launches.push_back(launch);
+  });
+
+  std::vector<Slot> slots;
+  std::multimap<std::int64_t, std::size_t> free_by_size;
+  llvm::DenseMap<mlir::Operation*, std::size_t> slot_of;
+  for (std::int64_t time = 0; time < std::ssize(launches); ++time) {
+    llvm::SmallVector<tile::TemporaryOp> used;
+    for (const mlir::Value argument : launches[time].getArguments()) {
+      if (auto temporary = argument.getDefiningOp<tile::TemporaryOp>()) used.push_back(temporary);
+    }
+    for (tile::TemporaryOp temporary : used) {
+      if (slot_of.contains(temporary)) continue;
+      const Extent units =
+          Extent::ceil_div(temporary.getElements() * size_of(tile::dtype_of(temporary)), AXLE_ALIGNMENT);
+      // The smallest free slot that is large enough, or else the largest.
+      auto found = free_by_size.lower_bound(units.bound());
+      if (found == free_by_size.end() && !free_by_size.empty()) --found;
+      const std::size_t number = found == free_by_size.end() ? slots.size() : found->second;
+      if (found == free_by_size.end()) {
+        slots.emplace_back();
+      } else {
+        free_by_size.erase(found);
+      }
+      slot_of[temporary] = number;
+      Slot& slot = slots[number];
+      slot.temporaries.push_back(temporary);
+      if (llvm::is_contained(slot.sizes, units)) continue;
+      slot.sizes.push_back(units);
+      slot.units = Extent::max(slot.units, units);
+    }
+    for (const tile::TemporaryOp temporary : used) {
+      const std::size_t number = slot_of[temporary];
+      if (last_use[temporary] == time) free_by_size.emplace(slots[number].units.bound(), number);
+    }
+  }
+
+  Extent bytes = 0;
+  for (const Slot& slot : slots) {
+    for (tile::TemporaryOp temporary : slot.temporaries) temporary.setOffset(bytes);
+    bytes = bytes + slot.units * AXLE_ALIGNMENT;
+  }
+  program.setWorkspace(bytes);
+}
+
+}  // namespace
+
+void plan_workspace(mlir::ModuleOp module) { llvm::for_each(module.getOps<tile::ProgramOp>(), plan); }
+
+}  // namespace axle::lower

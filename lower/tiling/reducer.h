@@ -1,0 +1,32 @@
+// Reductions as a tuple of state and a rule that absorbs more elements into it. A state is itself an element, so the
+// one rule also merges lanes, threads, blocks of a long sum and the parts of a split reduction.
+#pragma once
+
+#include <string_view>
+
+#include "lower/dialect/tile_builder.h"
+
+namespace axle::lower {
+
+using Tuple = llvm::SmallVector<mlir::Value, 2>;
+
+// The reducers are named as in Reduction, with elements (value) or (value, position), and this one. Its elements are
+// (x) or (x, weight), and its state is as in axle.exp_sum.
+inline constexpr std::string_view exp_sum_reducer = "exp_sum";
+
+tile::FoldOp create_fold(tile::Builder& b, std::string_view reducer, mlir::ValueRange inputs, mlir::ValueRange axes);
+
+// The state of no elements.
+Tuple identity_of(tile::Builder& b, tile::FoldOp fold);
+
+// `state`, which may be empty, after the elements along `dims` for which `mask` holds, or all if it is null.
+Tuple absorb(tile::Builder& b, tile::FoldOp fold, const Tuple& state, const Tuple& elements,
+             llvm::ArrayRef<tile::TileDim> dims, mlir::Value mask = {});
+
+// Whether rounding errors grow with the number of steps.
+bool accumulates_error(tile::FoldOp fold);
+
+// About what absorbing an element costs, in additions.
+std::int64_t cost_of(tile::FoldOp fold);
+
+}  // namespace axle::lower

@@ -1,0 +1,326 @@
+// The strategies differ only in which axes go in lanes. A map and an outer reduction put a grid axis there; an inner
+// reduction puts there one axis of each inner loop, and pays for combining lanes once a row. An access that is
+// contiguous along another axis gets a square tile, which is transposed in registers.
+#include "lower/tiling/schedule.h"
+
+#include <limits>
+#include <numeric>
+
+#include <llvm/Support/MathExtras.h>
+
+#include "lower/tiling/reducer.h"
+
+namespace axle::lower {
+namespace {
+
+// What a vector's worth of elements costs to move, in additions.
+constexpr double contiguous_cost = 2;
+constexpr double transposed_cost = 10;
+constexpr double scattered_cost_per_lane = 2;
+constexpr double lane_merge_cost = 10;
+
+// Enough independent work in a step to hide the latency of arithmetic, and rows side by side to hide that of memory.
+constexpr std::int64_t usual_unroll = 4;
+// The arithmetic that one step may unroll to, which bounds code size.
+constexpr std::int64_t step_cost_limit = 512;
+
+std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+std::int64_t ceil_power(std::int64_t n) { return static_cast<std::int64_t>(llvm::PowerOf2Ceil(n)); }
+std::int64_t floor_power(std::int64_t n) { return std::int64_t{1} << llvm::Log2_64(std::max<std::int64_t>(n, 1)); }
+
+class Scheduler {
+ public:
+  Scheduler(const Nest& nest, const Machine& machine) : nest_(nest), machine_(machine), inner_(nest.inner_loops()) {
+    schedule_.axes.resize(nest.axes.size());
+    measure();
+    choose_lanes();
+    choose_partner();
+    choose_order();
+    if (machine.is_gpu()) {
+      assign_threads();
+      align_rows();
+    }
+    choose_unrolling();
+    choose_spans();
+  }
+
+  Schedule take() && { return std::move(schedule_); }
+
+ private:
+  AxisTiling& tiling(int axis) { return schedule_.axes[axis]; }
+  double points(AxisSet set) const { return std::max(1.0, static_cast<double>(nest_.points(set).bound())); }
+  AxisSet tiled_grid() const { return nest_.grid & ~nest_.parts; }
+  bool has_inner_lanes() const { return (lanes_ & ~nest_.grid) != 0; }
+
+  double bytes_of(const Access& access) const {
+    return points(nest_.axes_of(access.op())) * static_cast<double>(size_of(tile::dtype_of(access.buffer())));
+  }
+
+  // Finds the arithmetic in the innermost loops, and how many vectors of each value that leaves room for.
+  void measure() {
+    std::int64_t cost = 1;
+    std::int64_t widest = 4;
+    for (mlir::Operation& op : *tile::NestOp(nest_.op).getBody()) {
+      if (!inner_.empty() && (working_axes(nest_, &op) & ~nest_.grid) == 0) continue;
+      cost += arithmetic_cost(&op);
+      if (mlir::isa<tile::ReadOp, tile::MapOp>(op) && tile::dtype_of(op.getResult(0)) == DType::f64) widest = 8;
+    }
+    vectors_ = floor_power(std::min(machine_.live_vectors * 4 / widest, step_cost_limit / cost));
+    accesses_ = nest_.accesses;
+    std::ranges::sort(accesses_, [&](const Access& a, const Access& b) {
+      return bytes_of(a) != bytes_of(b) ? bytes_of(a) > bytes_of(b) : a.op()->isBeforeInBlock(b.op());
+    });
+  }
+
+  // The heaviest access that is contiguous along the axis.
+  const Access* main_access(int axis) const {
+    const auto found =
+        llvm::find_if(accesses_, [&](const Access& access) { return nest_.is_contiguous(access, axis); });
+    return found == accesses_.end() ? nullptr : &*found;
+  }
+
+  // A CPU computes in 4-byte lanes. A GPU thread has no lanes to fill, only accesses.
+  std::int64_t lane_count(int axis) const {
+    const Access* access = machine_.is_gpu() ? main_access(axis) : nullptr;
+    return machine_.vector_bytes / (access != nullptr ? size_of(tile::dtype_of(access->buffer())) : 4);
+  }
+
+  // The axis along which an access can be read in runs, if they are long enough to transpose.
+  std::optional<int> run_axis(const Access& access) const {
+    for (const int axis : axes_in(nest_.axes_of(access.op()) & ~nest_.parts)) {
+      if (nest_.is_contiguous(access, axis) && nest_.length(axis) > 1) return axis;
+    }
+    return std::nullopt;
+  }
+
+  double access_cost(const Access& access, std::optional<int> lanes) const {
+    if (!lanes || nest_.is_contiguous(access, *lanes)) return contiguous_cost;
+    return run_axis(access) ? transposed_cost : scattered_cost_per_lane * static_cast<double>(lane_count(*lanes));
+  }
+
+  // The cost of the ops that vary along some axis of `scope`, if these axes are in lanes.
+  double estimate(AxisSet lanes, AxisSet scope) const {
+    double total = 0;
+    for (mlir::Operation& op : *tile::NestOp(nest_.op).getBody()) {
+      const AxisSet axes = working_axes(nest_, &op);
+      if ((axes & scope) == 0) continue;
+      const auto axis = (axes & lanes) != 0 ? std::optional(std::countr_zero(axes & lanes)) : std::nullopt;
+      double vectors = points(axes);
+      if (axis) {
+        const std::int64_t length = nest_.length(*axis);
+        vectors *= static_cast<double>(divide_up(length, lane_count(*axis))) / static_cast<double>(length);
+      }
+      auto cost = static_cast<double>(arithmetic_cost(&op));
+      if (mlir::isa<tile::ReadOp, tile::WriteOp>(op)) cost = access_cost(Access(&op), axis);
+      total += vectors * cost;
+      if (mlir::isa<tile::FoldOp>(op) && axis && !has_axis(nest_.grid, *axis)) {
+        total += points(nest_.grid) * lane_merge_cost * op.getNumResults();
+      }
+    }
+    return total;
+  }
+
+  // The cheapest of `start` and its unions with one axis of `candidates`; later axes win ties.
+  AxisSet cheapest(AxisSet start, AxisSet candidates, AxisSet scope) const {
+    AxisSet best = start;
+    for (const int axis : axes_in(candidates)) {
+      if (best == start || estimate(start | axis_bit(axis), scope) <= estimate(best, scope))
+        best = start | axis_bit(axis);
+    }
+    return best;
+  }
+
+  void choose_lanes() {
+    constexpr AxisSet everything = ~AxisSet{0};
+    AxisSet taken = 0;
+    for (const AxisSet loops : inner_) {
+      if ((loops & lanes_) == 0) lanes_ = cheapest(lanes_, loops & ~taken, loops);
+      taken |= loops;
+    }
+    // Two loops that chose apart may meet in a third, and a value has room for one axis in lanes.
+    for (const AxisSet loops : inner_) lanes_ &= ~loops | std::bit_floor(loops & lanes_);
+    const AxisSet outer = cheapest(0, tiled_grid(), everything);
+    if (outer != 0 && (lanes_ == 0 || estimate(outer, everything) < estimate(lanes_, everything))) lanes_ = outer;
+    for (const int axis : axes_in(lanes_)) {
+      tiling(axis).has_lanes = true;
+      tiling(axis).run = lane_count(axis);
+      vectors_ = std::min(vectors_, machine_.live_vectors * (machine_.vector_bytes / 4) / lane_count(axis));
+    }
+    vectors_ = std::max<std::int64_t>(vectors_, 1);
+  }
+
+  void choose_partner() {
+    for (const Access& access : accesses_) {
+      const AxisSet lanes = nest_.axes_of(access.op()) & lanes_;
+      const std::optional<int> axis = run_axis(access);
+      if (lanes == 0 || !axis || has_axis(lanes_, *axis)) continue;
+      const std::int64_t most = std::min(lane_count(std::countr_zero(lanes)), std::max(usual_unroll, 4 * vectors_));
+      tiling(*axis).run = std::min({most, lane_count(*axis), ceil_power(nest_.length(*axis))});
+      vectors_ = std::max<std::int64_t>(1, vectors_ / tiling(*axis).run);
+      partner_ = axis_bit(*axis);
+      return;
+    }
+  }
+
+  // Axes with long strides go outside, and lanes innermost.
+  void choose_order() {
+    const auto depth = [&](int axis) {
+      if (has_axis(nest_.parts, axis)) return -std::numeric_limits<double>::infinity();
+      if (has_axis(lanes_, axis)) return 1.0;
+      for (const Access& access : accesses_) {
+        const std::optional<Extent> stride = access.stride_along(tile::AxisOp(nest_.axes[axis]).getResult());
+        if (stride) return -static_cast<double>(stride->bound());
+      }
+      return 0.0;
+    };
+    schedule_.order.resize(nest_.axes.size());
+    std::iota(schedule_.order.begin(), schedule_.order.end(), 0);
+    std::ranges::sort(schedule_.order, {}, [&](int axis) { return std::pair(depth(axis), axis); });
+  }
+
+  // Gives the next bits of the thread's number to these axes, which never run together.
+  void share_threads(AxisSet axes, std::int64_t most, std::int64_t runs_per_thread = 1) {
+    const std::int64_t stride = schedule_.threads;
+    for (const int axis : axes_in(axes)) {
+      if (tiling(axis).threads > 1) continue;
+      const std::int64_t runs = divide_up(nest_.length(axis), tiling(axis).run);
+      const std::int64_t wanted = std::max(std::min(runs, machine_.warp), divide_up(runs, runs_per_thread));
+      tiling(axis).threads = std::clamp<std::int64_t>(most / stride, 1, ceil_power(wanted));
+      tiling(axis).thread_stride = stride;
+      schedule_.threads = std::max(schedule_.threads, stride * tiling(axis).threads);
+    }
+  }
+
+  void assign_threads() {
+    std::int64_t lane_threads = machine_.threads;
+    // Neighbours along both axes of a transposed tile must share a warp for both to fill their memory sectors.
+    if (partner_ != 0) {
+      lane_threads = machine_.warp / 4;
+    } else if (!inner_.empty() && !has_inner_lanes()) {
+      lane_threads = machine_.warp;
+    }
+    share_threads(lanes_, lane_threads, std::min(usual_unroll, vectors_));
+    share_threads(partner_, machine_.threads);
+    AxisSet innermost = 0;
+    for (const AxisSet loops : inner_) innermost |= axis_bit(schedule_.in_order(loops).back());
+    // Two of them may meet in one loop, which then keeps one.
+    for (const AxisSet loops : inner_) innermost &= ~loops | axis_bit(schedule_.in_order(loops).back());
+    if (!has_inner_lanes()) share_threads(innermost, machine_.threads);
+    for (const int axis : llvm::reverse(schedule_.in_order(tiled_grid())))
+      share_threads(axis_bit(axis), machine_.threads);
+    schedule_.threads = std::max(schedule_.threads, machine_.warp);
+  }
+
+  // A GPU's wide accesses must be aligned, and rows of odd length do not start so.
+  void align_rows() {
+    if (partner_ != 0 || (!inner_.empty() && !has_inner_lanes())) return;
+    for (const int axis : axes_in(lanes_)) {
+      const Access* access = main_access(axis);
+      const std::int64_t run = tiling(axis).run;
+      if (access == nullptr || (nest_.axes_of(access->op()) & ~nest_.grid & ~axis_bit(axis)) != 0) continue;
+      const bool starts_vary = llvm::any_of(llvm::enumerate(access->indices()), [&](const auto& term) {
+        return term.value() != nest_.axes[axis]->getResult(0) && !access->stride(term.index()).is_multiple_of(run);
+      });
+      // The start of a row must be known before any inner loop runs.
+      const bool needs_folds =
+          llvm::any_of(access->indices(), [&](mlir::Value index) { return nest_.depth_of(index) > 0; });
+      if (starts_vary && !needs_folds && nest_.length(axis) >= usual_unroll * run)
+        tiling(axis).aligned_access = access->op();
+    }
+  }
+
+  std::int64_t groups_in(int axis) {
+    return divide_up(nest_.length(axis) + tiling(axis).slack(), tiling(axis).group());
+  }
+
+  void choose_unrolling() {
+    const bool has_many_rows = points(tiled_grid()) >= static_cast<double>(usual_unroll * machine_.few_tasks);
+    const bool unrolls_rows = !machine_.is_gpu() && has_inner_lanes() && has_many_rows;
+    std::int64_t most = 1;
+    for (const int axis : axes_in(lanes_)) {
+      AxisTiling& lanes = tiling(axis);
+      const bool is_inner = !has_axis(nest_.grid, axis);
+      // A CPU pays for each masked step that a short call leaves empty, so it holds only short dynamic rows whole.
+      const bool holds_row = is_inner && (machine_.is_gpu() || nest_.extent(axis).is_static());
+      const std::int64_t whole = holds_row ? vectors_ + (lanes.slack() > 0 ? 1 : 0) : 1;
+      std::int64_t usual = usual_unroll;
+      if (!machine_.is_gpu() && !inner_.empty() && !unrolls_rows) usual = is_inner ? 2 * usual_unroll : vectors_ / 2;
+      usual = std::clamp<std::int64_t>(usual, 1, vectors_);
+      const bool fits = groups_in(axis) <= std::max(whole, nest_.extent(axis).is_static() ? usual : 1);
+      lanes.unroll = fits ? groups_in(axis) : std::min(usual, floor_power(groups_in(axis)));
+      lanes.is_single_step = fits;
+      most = std::max(most, lanes.unroll);
+    }
+    // What room is left goes to rows side by side, or to more terms of an outer reduction in each step.
+    const auto unroll = [&](AxisSet candidates) {
+      const llvm::SmallVector<int> axes = schedule_.in_order(candidates);
+      if (axes.empty() || has_axis(lanes_ | partner_, axes.back())) return;
+      const std::int64_t room =
+          std::min({usual_unroll, vectors_ / most, nest_.length(axes.back()) / tiling(axes.back()).group()});
+      tiling(axes.back()).unroll = floor_power(room);
+    };
+    if (unrolls_rows) unroll(tiled_grid());
+    if (!has_inner_lanes()) llvm::for_each(inner_, unroll);
+    for (const int axis : axes_in(~lanes_ & ~nest_.parts & llvm::maskTrailingOnes<AxisSet>(nest_.axes.size()))) {
+      tiling(axis).is_single_step = tiling(axis).group() > 1 && nest_.length(axis) <= tiling(axis).step();
+    }
+  }
+
+  // A GPU task is one tile. A CPU task grows, from the innermost axis outwards, until it is worth handing out.
+  void choose_spans() {
+    double elements = 1;
+    for (const AxisSet loops : inner_) {
+      double count = 1;
+      for (const int axis : axes_in(loops)) count *= static_cast<double>(nest_.length(axis));
+      elements = std::max(elements, count);
+    }
+    for (const int axis : axes_in(nest_.grid)) elements *= static_cast<double>(tiling(axis).step());
+    const auto wanted = static_cast<double>(machine_.task_elements);
+    for (const int axis : llvm::reverse(schedule_.in_order(nest_.grid))) {
+      AxisTiling& grid = tiling(axis);
+      std::int64_t steps = 1;
+      if (machine_.is_gpu() || has_axis(nest_.parts, axis)) {
+        grid.is_single_step = true;
+      } else {
+        // A transposing task is kept square, so that it touches few pages on either side.
+        const bool is_side = has_axis(lanes_, axis) && (partner_ & nest_.grid) != 0;
+        const double room = is_side ? std::sqrt(wanted) / static_cast<double>(grid.step()) : wanted / elements;
+        steps =
+            std::clamp<std::int64_t>(static_cast<std::int64_t>(room), 1, divide_up(nest_.length(axis), grid.step()));
+      }
+      grid.span = steps * grid.step();
+      elements *= static_cast<double>(steps);
+    }
+  }
+
+  const Nest& nest_;
+  const Machine& machine_;
+  const llvm::SmallVector<AxisSet> inner_;
+  std::vector<Access> accesses_;  // the heaviest first
+  std::int64_t vectors_ = 1;      // of each value in one step
+  AxisSet lanes_ = 0;
+  AxisSet partner_ = 0;  // the other axis of a transposed tile
+  Schedule schedule_;
+};
+
+}  // namespace
+
+llvm::SmallVector<int> Schedule::in_order(AxisSet set) const {
+  return llvm::filter_to_vector(order, [&](int axis) { return has_axis(set, axis); });
+}
+
+Schedule schedule_nest(const Nest& nest, const Machine& machine) { return Scheduler(nest, machine).take(); }
+
+std::int64_t arithmetic_cost(mlir::Operation* op) {
+  if (auto fold = mlir::dyn_cast<tile::FoldOp>(op)) return cost_of(fold);
+  auto map = mlir::dyn_cast<tile::MapOp>(op);
+  return map ? tile::cost_of(map.getKind(), tile::dtype_of(map)) : 0;
+}
+
+AxisSet working_axes(const Nest& nest, mlir::Operation* op) {
+  AxisSet axes = nest.axes_of(op);
+  for (const mlir::Value operand : op->getOperands()) axes |= nest.axes_of(operand);
+  return axes;
+}
+
+}  // namespace axle::lower

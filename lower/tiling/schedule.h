@@ -1,0 +1,49 @@
+// Chooses the loop order and the tile of a nest.
+#pragma once
+
+#include <vector>
+
+#include "lower/tiling/machine.h"
+#include "lower/tiling/nest.h"
+
+namespace axle::lower {
+
+// One step along an axis covers `unroll` groups of `threads` runs of `run` adjacent values.
+struct AxisTiling {
+  std::int64_t unroll = 1;
+  std::int64_t threads = 1;
+  std::int64_t thread_stride = 0;
+  std::int64_t run = 1;
+  // Whether a run is the lanes of a vector. No value depends on two such axes.
+  bool has_lanes = false;
+  // One step, masked if need be, covers all that a task does along the axis. Values then stay in registers from one
+  // sweep to the next.
+  bool is_single_step = false;
+  // For a grid axis, the values that one task takes.
+  std::int64_t span = 0;
+  // If set, each row starts early by as much as aligns this access's runs.
+  mlir::Operation* aligned_access = nullptr;
+
+  std::int64_t group() const { return threads * run; }
+  std::int64_t step() const { return unroll * group(); }
+  // How much earlier a row may start.
+  std::int64_t slack() const { return aligned_access != nullptr ? run - 1 : 0; }
+};
+
+struct Schedule {
+  // The members of `set`, the outermost loop first.
+  llvm::SmallVector<int> in_order(AxisSet set) const;
+
+  std::vector<AxisTiling> axes;
+  llvm::SmallVector<int> order;
+  std::int64_t threads = 1;
+};
+
+Schedule schedule_nest(const Nest& nest, const Machine& machine);
+
+// About what an op of a nest costs for each element, in additions, memory aside.
+std::int64_t arithmetic_cost(mlir::Operation* op);
+// The axes along which that cost is paid.
+AxisSet working_axes(const Nest& nest, mlir::Operation* op);
+
+}  // namespace axle::lower

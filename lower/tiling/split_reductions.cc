@@ -1,0 +1,163 @@
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/IR/IRMapping.h>
+
+#include "lower/passes/passes.h"
+#include "lower/tiling/reducer.h"
+#include "lower/tiling/schedule.h"
+#include "lower/tiling/tiling.h"
+
+namespace axle::lower {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+
+// A copy of a nest without its writes, placed before it.
+tile::NestOp clone_formulas(tile::NestOp nest, mlir::IRMapping& mapping) {
+  auto copy = mlir::cast<tile::NestOp>(mlir::OpBuilder(nest).clone(*nest, mapping));
+  for (tile::WriteOp write : llvm::make_early_inc_range(copy.getOps<tile::WriteOp>())) write.erase();
+  return copy;
+}
+
+// Without folds, writes along different axes have no loop worth sharing.
+void separate_writes(tile::NestOp op) {
+  const Nest nest(op);
+  if (!nest.folds.empty() || nest.writes.size() < 2) return;
+  for (const Sweep& sweep : nest.writes) {
+    mlir::IRMapping mapping;
+    tile::NestOp copy = clone_formulas(op, mapping);
+    for (Operation* write : sweep.ops) mlir::OpBuilder::atBlockEnd(copy.getBody()).clone(*write, mapping);
+    erase_dead_ops(copy);
+  }
+  op.erase();
+}
+
+// Passes the results of `fold` in `producer`, the copy of a nest, through new temporaries with an element for each
+// value of `axes`. Gives their reads, placed before the fold in the nest itself.
+Tuple pass_through_memory(tile::FoldOp fold, tile::NestOp producer, const mlir::IRMapping& mapping,
+                          llvm::ArrayRef<tile::AxisOp> axes) {
+  const auto indices = llvm::map_to_vector(axes, [](tile::AxisOp axis) -> Value { return axis; });
+  const auto copied = llvm::map_to_vector(indices, [&](Value index) { return mapping.lookup(index); });
+  const auto extents = llvm::map_to_vector(axes, [](tile::AxisOp axis) { return axis.getExtent(); });
+  Tuple reads;
+  for (const Value state : fold.getStates()) {
+    tile::Builder b(fold.getLoc(), producer);
+    const Value buffer = b.temporary(tile::dtype_of(state), llvm::product_of(extents, Extent(1)));
+    b.setInsertionPointToEnd(producer.getBody());
+    b.write(mapping.lookup(state), buffer, copied, extents);
+    b.setInsertionPoint(fold);
+    reads.push_back(b.read(buffer, indices, extents));
+  }
+  return reads;
+}
+
+class Splitter {
+ public:
+  explicit Splitter(const Machine& machine) : machine_(machine) {}
+
+  void split_if_useful(tile::NestOp op) const {
+    const Nest nest(op);
+    if (nest.folds.empty()) return separate_writes(op);
+    const Schedule schedule = schedule_nest(nest, machine_);
+    const Extent tiles = row_tiles(nest, schedule);
+    Extent longest = 0;
+    for (const AxisSet loops : nest.inner_loops()) longest = Extent::max(longest, nest.points(loops));
+    const std::int64_t long_row = 2 * part_points(nest, schedule);
+    if (tiles.least() >= machine_.few_tasks || longest.bound() < long_row) return;
+    if (tiles.bound() < machine_.few_tasks && longest.least() >= long_row) return split(op);
+
+    tile::Builder b(op.getLoc(), op);
+    const Value has_few_rows = b.map(ScalarOp::less, {b.extent(tiles), b.integer(machine_.few_tasks)});
+    const Value has_long_rows = b.map(ScalarOp::greater_equal, {b.extent(longest), b.integer(long_row)});
+    auto choice = mlir::scf::IfOp::create(b, b.both(has_few_rows, has_long_rows), /*withElseRegion=*/true);
+    op->moveBefore(choice.elseYield());
+    split(mlir::cast<tile::NestOp>(choice.getThenBodyBuilder().clone(*op)));
+  }
+
+ private:
+  static Extent row_tiles(const Nest& nest, const Schedule& schedule) {
+    Extent tiles = 1;
+    for (const int axis : axes_in(nest.grid))
+      tiles = tiles * Extent::ceil_div(nest.extent(axis), schedule.axes[axis].step());
+    return tiles;
+  }
+
+  // The least part of a row that is worth a task. Starting and merging parts costs about as much as a plain task.
+  std::int64_t part_points(const Nest& nest, const Schedule& schedule) const {
+    constexpr std::int64_t least_steps = 32;
+    std::int64_t rows = 1;
+    for (const int axis : axes_in(nest.grid)) rows *= schedule.axes[axis].step();
+    return std::max(4 * machine_.task_elements / rows, least_steps);
+  }
+
+  // Each sweep of folds that more work waits for becomes a nest of its own, since only that work can merge its parts.
+  void split(tile::NestOp op) const {
+    while (true) {
+      const Nest nest(op);
+      if (nest.folds.empty()) return separate_writes(op);
+      if (nest.folds.size() == 1 && nest.writes.back().axes == 0) return split_sweep(op);
+      const auto grid = llvm::map_to_vector(schedule_nest(nest, machine_).in_order(nest.grid),
+                                            [&](int axis) { return nest.axes[axis]; });
+      mlir::IRMapping mapping;
+      const tile::NestOp producer = clone_formulas(op, mapping);
+      for (Operation* fold : nest.folds.front().ops) {
+        fold->replaceAllUsesWith(pass_through_memory(mlir::cast<tile::FoldOp>(fold), producer, mapping, grid));
+      }
+      erase_dead_ops(producer);
+      erase_dead_ops(op);
+      split_sweep(producer);
+    }
+  }
+
+  // The nest has one sweep of folds. A new nest reduces parts of one of its axes, and this one reduces the parts.
+  void split_sweep(tile::NestOp op) const {
+    const Nest nest(op);
+    const Schedule schedule = schedule_nest(nest, machine_);
+    const Sweep& sweep = nest.folds.front();
+    if (sweep.axes == 0) return;
+    const llvm::SmallVector<int> loops = schedule.in_order(sweep.axes);
+    const int longest = *std::ranges::max_element(loops, {}, [&](int axis) { return nest.length(axis); });
+    const int axis = nest.length(loops.front()) >= machine_.few_tasks ? loops.front() : longest;
+
+    const std::int64_t step = schedule.axes[axis].step();
+    const Extent rest = Extent::max(nest.points(sweep.axes & ~axis_bit(axis)), 1);
+    const Extent least_steps = Extent::ceil_div(part_points(nest, schedule), rest * step);
+    const Extent steps = Extent::ceil_div(nest.extent(axis) * row_tiles(nest, schedule), machine_.many_tasks * step);
+    const Extent chunk = Extent::max(steps, least_steps) * step;
+    const Extent parts = Extent::min(Extent::ceil_div(nest.extent(axis), chunk), machine_.many_tasks);
+    if (parts.bound() < 2) return;
+
+    tile::Builder b(op.getLoc(), op.getContext());
+    b.setInsertionPointToStart(op.getBody());
+    auto part = tile::AxisOp::create(b, b.getI64Type(), "part", parts, Value(), ir::ExtentAttr());
+    mlir::IRMapping mapping;
+    const tile::NestOp producer = clone_formulas(op, mapping);
+    auto divided = mapping.lookup(nest.axes[axis]->getResult(0)).getDefiningOp<tile::AxisOp>();
+    divided.getPartMutable().assign(mapping.lookup(part.getResult()));
+    divided.setChunk(chunk);
+
+    auto layout = llvm::map_to_vector(schedule.in_order(nest.grid), [&](int row) { return nest.axes[row]; });
+    layout.insert(schedule.axes[loops.back()].has_lanes ? layout.end() : layout.begin(), part);
+    for (Operation* inner : sweep.ops) {
+      auto fold = mlir::cast<tile::FoldOp>(inner);
+      const Tuple partial = pass_through_memory(fold, producer, mapping, layout);
+      fold.getInputsMutable().assign(partial);
+      fold.getAxesMutable().assign(part.getResult());
+    }
+    erase_dead_ops(producer);
+    erase_dead_ops(op);
+  }
+
+  const Machine& machine_;
+};
+
+}  // namespace
+
+void split_reductions(mlir::ModuleOp module, const Machine& machine) {
+  for (tile::ProgramOp program : module.getOps<tile::ProgramOp>()) {
+    for (const tile::NestOp nest : llvm::to_vector(program.getOps<tile::NestOp>()))
+      Splitter(machine).split_if_useful(nest);
+  }
+}
+
+}  // namespace axle::lower

@@ -1,0 +1,20 @@
+// From nests to kernels and a complete launch program. These passes serve every target.
+#pragma once
+
+#include "lower/dialect/tile.h"
+#include "lower/tiling/machine.h"
+
+namespace axle::lower {
+
+// Gives more tasks to each nest that has few rows and long reductions, by reducing parts of each row in a nest of their
+// own. Where that depends on dynamic extents, the launch program chooses at each call.
+void split_reductions(mlir::ModuleOp module, const Machine& machine);
+
+// Replaces each nest by the launch of a kernel on tiles. Equal kernels are one kernel.
+void tile_nests(mlir::ModuleOp module, const Machine& machine);
+
+// Gives each temporary an offset, and each program the size of its workspace. Temporaries share memory when no launch
+// lies within the lives of both.
+void plan_workspace(mlir::ModuleOp module);
+
+}  // namespace axle::lower
