@@ -49,9 +49,10 @@ class Run(Case):
             AXLE_MODEL(flip, b) {
               constexpr axle::Axis<"row"> row;
               constexpr axle::Axis<"column"> column;
-              b.output("x", b.input<axle::f32>("x", row = 2, column = 3), column, row);
+              b.output("x", b.input<axle::f32>("z", row = 2, column = 3), column, row);
             }"""
-        self.axle("run", self.write("flip.cc", source), "--inputs=in.safetensors", "--outputs=flipped.safetensors")
+        self.write_npy("z.npy", *X)
+        self.axle("run", self.write("flip.cc", source), "--inputs=z=z.npy", "--outputs=flipped.safetensors")
         self.assertEqual(self.read_safetensors("flipped.safetensors"), {"x": ("F32", [3, 2], [1, 4, 2, 5, 3, 6])})
         self.assertEqual(self.axle(*self.small, "--inputs=flipped.safetensors"), PRINTED)
 
