@@ -9,7 +9,8 @@ if (($# > 1)) || [[ ${1---no-ptxas} != --no-ptxas ]]; then
   exit 1
 fi
 most_bytes=$((50 << 20))
-tree=$root/build/static
+# Beside build/, so that ccache serves most of it.
+tree=$root/build-static
 pack=$tree/axle-gpu
 archive=$root/build/axle-gpu.tar.xz
 
@@ -21,7 +22,7 @@ cmake -S "$root" --preset default -B "$tree" --log-level=WARNING -DAXLE_STATIC_L
 cmake --build "$tree" --parallel "$(nproc)" --target axle conformance_test >&2
 
 rm -rf "$pack" "$archive"
-mkdir -p "$pack"/{bench,bin,lib}
+mkdir -p "$pack"/{bench,bin,lib} "$root/build"
 cp "$tree"/bin/{axle,conformance_test} "$pack/bin"
 cp "$tree/lib/libaxle_runtime.a" "$pack/lib"
 cp -RL "$tree/include" "$pack"

@@ -4,6 +4,18 @@ import math
 from dataclasses import dataclass, replace
 
 ELEMENT_BYTES = {"f32": 4, "bf16": 2}
+# For each element of a model's matrix. exp and tanh count as one.
+OPERATIONS = {
+    "loss": 4,
+    "loss_by_hand": 4,
+    "loss_class_first": 4,
+    "softmax": 5,
+    "layer_norm": 7,
+    "add_rms_norm": 5,
+    "column_sums": 1,
+    "transposed_add": 1,
+    "chain": 4,
+}
 
 
 @dataclass(frozen=True)
@@ -23,13 +35,15 @@ class Row:
     # Inputs stand in the order of the model's arguments.
     operands: tuple[Operand, ...]
     output_shape: tuple[int, ...]
-    # The floats that any implementation must read or write. Every row is bound by that, not by arithmetic.
+    # The floats that any implementation must read or write.
     least_elements: int
+    least_operations: int
     dtype: str = "f32"
 
     @property
     def least_bytes(self) -> int:
-        return self.least_elements * ELEMENT_BYTES[self.dtype]
+        indices = sum(math.prod(operand.shape) for operand in self.operands if operand.bound is not None)
+        return self.least_elements * ELEMENT_BYTES[self.dtype] + 4 * indices
 
     @property
     def output_dtype(self) -> str:
@@ -48,7 +62,10 @@ def lookup_loss(model: str, vocab: int, classes: int, tokens: int) -> Row:
         Operand("targets", (tokens,), bound=classes),
     )
     sizes = {"vocab": vocab, "columns": classes, "rows": tokens}
-    return Row(f"{model}/{vocab}x{classes}/{tokens}", model, sizes, operands, (), min(vocab, tokens) * classes)
+    elements = min(vocab, tokens) * classes
+    return Row(
+        f"{model}/{vocab}x{classes}/{tokens}", model, sizes, operands, (), elements, OPERATIONS[model] * elements
+    )
 
 
 def dense(model: str, rows: int, columns: int) -> Row:
@@ -66,7 +83,10 @@ def dense(model: str, rows: int, columns: int) -> Row:
     }
     operands, output = signatures[model]
     elements = math.prod(output) + sum(math.prod(operand.shape) for operand in operands if operand.bound is None)
-    return Row(f"{model}/{rows}x{columns}", model, {"rows": rows, "columns": columns}, operands, output, elements)
+    sizes = {"rows": rows, "columns": columns}
+    return Row(
+        f"{model}/{rows}x{columns}", model, sizes, operands, output, elements, OPERATIONS[model] * rows * columns
+    )
 
 
 CPU_ROWS = [

@@ -29,8 +29,8 @@ class Measurement:
     # Medians of those that ran.
     seconds: dict[str, float]
     workspace_bytes: int
-    # What `axle bench` measured; it knows the ceilings of CPUs only.
-    bytes_per_second: float | None
+    # Unknown for the emulator.
+    floor_seconds: float | None
 
 
 def log(message: str) -> None:
@@ -84,28 +84,34 @@ def race(job: Job, peers: list[str], rounds: int) -> dict[str, float]:
         return {name: statistics.median(worker.samples) for name, worker in workers.items()}
 
 
-def measure(row: Row, peers: list[str], options: argparse.Namespace) -> Measurement:
+def measure(row: Row, options: argparse.Namespace, gpu_bandwidth: float | None) -> Measurement:
     log(f"{row.name} ...")
     with tempfile.TemporaryDirectory() as folder:
         job = Job(row, options.target, options.threads, Path(folder))
         flags = [*row.model_flags(), f"--target={job.target}", "--name=model", f"--out={folder}", "--shared"]
         subprocess.run([options.axle, "compile", MODELS, *flags], check=True)
         write_operands(job)
-        seconds = race(job, peers, options.rounds)
+        seconds = race(job, options.peers, options.rounds)
         bench = [options.axle, "bench", job.folder / "libmodel.so", f"--threads={job.threads}", "--repeat=1", "--json"]
         report = json.loads(subprocess.check_output(bench))
-        return Measurement(seconds, report["workspace_bytes"], report.get("read_bytes_per_second"))
+    floor = row.least_bytes / gpu_bandwidth if gpu_bandwidth else None
+    if job.target == "cpu":
+        floor = max(
+            row.least_bytes / report["read_bytes_per_second"],
+            row.least_operations / report["peak_operations_per_second"],
+        )
+    return Measurement(seconds, report["workspace_bytes"], floor)
 
 
-def format_row(row: Row, measurement: Measurement, peers: list[str], gpu_bandwidth: float | None) -> list[str]:
+def format_row(row: Row, measurement: Measurement, peers: list[str]) -> list[str]:
     seconds = measurement.seconds
     best_peer = min((seconds[peer] for peer in peers if peer in seconds), default=None)
-    bandwidth = gpu_bandwidth or measurement.bytes_per_second
+    floor = measurement.floor_seconds
     return [
         row.name,
         *(f"{seconds[name] * 1e3:.3g}" if name in seconds else "-" for name in ["axle", *peers]),
         f"{best_peer / seconds['axle']:.2f}x" if best_peer else "-",
-        f"{row.least_bytes / bandwidth / seconds['axle']:.0%}" if bandwidth else "-",
+        f"{floor / seconds['axle']:.0%}" if floor else "-",
         str(measurement.workspace_bytes),
     ]
 
@@ -160,7 +166,7 @@ def main() -> None:
     heading = ["row", "axle", *options.peers, "speed-up", "share of floor", "workspace bytes"]
     print("| " + " | ".join(heading) + " |\n|---|" + "--:|" * (len(heading) - 1), flush=True)
     for row in rows:
-        cells = format_row(row, measure(row, options.peers, options), options.peers, gpu_bandwidth)
+        cells = format_row(row, measure(row, options, gpu_bandwidth), options.peers)
         print("| " + " | ".join(cells) + " |", flush=True)
 
 

@@ -1,6 +1,7 @@
 // Times a read loop and a multiply-add loop on the widest vectors that the CPU has.
 #include "tools/command/ceilings.h"
 
+#include <sched.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -84,6 +85,17 @@ Kernels widest_kernels() {
   return {4, Loops<Floats128>::read, Loops<Floats128>::multiply_add};
 }
 
+// The trials are over before the scheduler would spread new threads, so each takes a processor itself.
+void pin_to_processor(int thread) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  const int wanted = thread % CPU_COUNT(&allowed);
+  for (int cpu = 0, position = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed) && position++ != wanted) CPU_CLR(cpu, &allowed);
+  }
+  sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 // The least time of several trials in which every thread runs `work`, given its number.
 double best_seconds(int threads, const std::function<void(int)>& work) {
   constexpr int trials = 7;
@@ -95,6 +107,7 @@ double best_seconds(int threads, const std::function<void(int)>& work) {
     team.reserve(threads);
     for (int thread = 0; thread < threads; ++thread) {
       team.emplace_back([&, thread] {
+        pin_to_processor(thread);
         for (int trial = 0; trial <= trials; ++trial) {
           work(thread);
           all_done.arrive_and_wait();
