@@ -13,7 +13,6 @@
 #include <mlir/IR/Verifier.h>
 #include <mlir/Parser/Parser.h>
 #include <mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h>
-#include <mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h>
 #include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
 
@@ -113,8 +112,8 @@ class Compilation {
     mlir::registerBuiltinDialectTranslation(context);
     mlir::registerLLVMDialectTranslation(context);
     if (options.target != AXLE_CPU) {
-      mlir::registerGPUDialectTranslation(context);
       mlir::registerNVVMDialectTranslation(context);
+      context.getOrLoadDialect("nvvm");
     }
   }
 

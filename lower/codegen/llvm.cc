@@ -41,6 +41,19 @@ std::unique_ptr<llvm::TargetMachine> target_machine(const Processor& processor) 
 
 }  // namespace
 
+absl::Status convert(mlir::Operation* root, const mlir::ConversionTarget& target, mlir::RewritePatternSet patterns) {
+  mlir::ConversionConfig config;
+  config.allowPatternRollback = false;
+  config.foldingMode = mlir::DialectConversionFoldingMode::Never;
+  if (failed(mlir::applyPartialConversion(root, target, std::move(patterns), config))) {
+    return absl::InternalError("could not lower to the llvm dialect");
+  }
+  llvm::SmallVector<mlir::UnrealizedConversionCastOp> casts;
+  root->walk([&](mlir::UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  mlir::reconcileUnrealizedCasts(casts);
+  return absl::OkStatus();
+}
+
 absl::Status convert_to_llvm_dialect(mlir::ModuleOp module) {
   mlir::MLIRContext* context = module.getContext();
   mlir::LLVMTypeConverter converter(context);
@@ -52,13 +65,7 @@ absl::Status convert_to_llvm_dialect(mlir::ModuleOp module) {
   mlir::arith::populateArithToLLVMConversionPatterns(converter, patterns);
   mlir::cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
   mlir::ub::populateUBToLLVMConversionPatterns(converter, patterns);
-  mlir::ConversionConfig config;
-  config.allowPatternRollback = false;
-  config.foldingMode = mlir::DialectConversionFoldingMode::Never;
-  if (failed(mlir::applyPartialConversion(module, mlir::LLVMConversionTarget(*context), std::move(patterns), config))) {
-    return absl::InternalError("could not lower to the llvm dialect");
-  }
-  return absl::OkStatus();
+  return convert(module, mlir::LLVMConversionTarget(*context), std::move(patterns));
 }
 
 absl::StatusOr<std::unique_ptr<llvm::Module>> translate_module(mlir::ModuleOp module, llvm::LLVMContext& context) {

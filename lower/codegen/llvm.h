@@ -8,10 +8,14 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Support/CodeGen.h>
 #include <mlir/IR/BuiltinOps.h>
+#include <mlir/Transforms/DialectConversion.h>
 
 #include "lower/codegen/backend.h"
 
 namespace axle::lower {
+
+// Applies conversion patterns to whatever they match.
+absl::Status convert(mlir::Operation* root, const mlir::ConversionTarget& target, mlir::RewritePatternSet patterns);
 
 // Lowers scf, vector, math, arith and func to the llvm dialect, and leaves other ops alone.
 absl::Status convert_to_llvm_dialect(mlir::ModuleOp module);

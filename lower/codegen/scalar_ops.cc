@@ -179,6 +179,16 @@ class Emitter {
     return select(test(FloatTest::ONE, back, x), convert<arith::BitcastOp>(odd, b_.getF32Type()), nearest);
   }
 
+  // The same for an i64 that is too long for an f64.
+  Value round_integer_to_odd(Value x) {
+    constexpr std::int64_t unit = 1 << 11;
+    constexpr std::int64_t exact = std::int64_t{1} << 53;
+    const Value low = make<arith::AndIOp>(x, integer(x, unit - 1));
+    const Value odd = make<arith::OrIOp>(make<arith::SubIOp>(x, low), integer(x, unit));
+    const Value is_long = test(IntegerTest::ugt, make<arith::AddIOp>(x, integer(x, exact)), integer(x, 2 * exact));
+    return select(make<arith::AndIOp>(is_long, test(IntegerTest::ne, low, integer(x, 0))), odd, x);
+  }
+
   Value saturate(Value x, DType to) {
     const mlir::Type type = register_type(b_.getContext(), to);
     const std::int64_t bits = 8 * size_of(to);
@@ -195,6 +205,7 @@ class Emitter {
     if (from == to) return x;
     if (is_narrow_float(from)) return cast(widen(x, from), DType::f32, to);
     if (is_narrow_float(to)) {
+      if (from == DType::i64) x = round_integer_to_odd(x);
       const bool fits_f32 = from == DType::f32 || size_of(from) == 1;
       return narrow(fits_f32 ? cast(x, from, DType::f32) : round_to_odd(cast(x, from, DType::f64)), to);
     }

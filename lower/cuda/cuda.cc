@@ -3,10 +3,10 @@
 #include <llvm/Linker/Linker.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h>
-#include <mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h>
+#include <mlir/Conversion/LLVMCommon/ConversionTarget.h>
+#include <mlir/Conversion/LLVMCommon/TypeConverter.h>
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
-#include <mlir/Pass/Pass.h>
-#include <mlir/Pass/PassManager.h>
+#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 
 #include "lower/codegen/llvm.h"
 #include "lower/cpu/cpu.h"
@@ -20,14 +20,23 @@ Processor gpu_processor(const std::string& architecture) { return {"nvptx64-nvid
 // PTX for the oldest architecture also serves GPUs that have no cubin.
 constexpr std::array<std::pair<std::int64_t, const char*>, 2> architectures = {{{80, "sm_80"}, {90, "sm_90a"}}};
 
+// Upstream's pass for this would send the math that is already lowered to libdevice.
+absl::Status convert_to_nvvm(mlir::gpu::GPUModuleOp kernels) {
+  mlir::MLIRContext* context = kernels.getContext();
+  mlir::LLVMTypeConverter converter(context);
+  mlir::configureGpuToNVVMTypeConverter(converter);
+  mlir::RewritePatternSet patterns(context);
+  mlir::populateGpuToNVVMConversionPatterns(converter, patterns);
+  mlir::LLVMConversionTarget target(*context);
+  target.addLegalDialect<mlir::NVVM::NVVMDialect>();
+  target.addLegalOp<mlir::gpu::GPUModuleOp>();
+  return convert(kernels, target, std::move(patterns));
+}
+
 // Moves the kernels into a module of their own, in the llvm and nvvm dialects.
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> extract_device_module(mlir::ModuleOp module) {
-  mlir::PassManager passes(module.getContext());
-  passes.enableVerifier(false);
-  passes.addNestedPass<mlir::gpu::GPUModuleOp>(mlir::createConvertGpuOpsToNVVMOps());
-  passes.addPass(mlir::createReconcileUnrealizedCastsPass());
-  if (failed(passes.run(module))) return absl::InternalError("could not lower to the nvvm dialect");
   mlir::gpu::GPUModuleOp kernels = *module.getOps<mlir::gpu::GPUModuleOp>().begin();
+  if (const absl::Status status = convert_to_nvvm(kernels); !status.ok()) return status;
   mlir::OwningOpRef<mlir::ModuleOp> device = mlir::ModuleOp::create(module.getLoc(), module.getName());
   device->getBodyRegion().takeBody(kernels.getBodyRegion());
   kernels.erase();
@@ -55,7 +64,6 @@ class CudaBackend final : public Backend {
 
   absl::StatusOr<Code> translate(mlir::ModuleOp module, std::vector<KernelCode> kernels,
                                  llvm::LLVMContext& context) const override {
-    // The gpu pass would turn what is left of the math dialect into calls of libdevice.
     if (const absl::Status status = convert_to_llvm_dialect(module); !status.ok()) return status;
     const auto device_module = extract_device_module(module);
     if (!device_module.ok()) return device_module.status();

@@ -66,9 +66,13 @@ class GpuLowering final : public TileLowering {
   Value shuffle(Value x, std::int64_t bits) {
     const mlir::Type type = x.getType();
     const unsigned width = type.getIntOrFloatBitWidth();
-    if (width == 32 || width == 64)
-      return gpu::ShuffleOp::create(b, x, bits, warp_threads, gpu::ShuffleMode::XOR).getShuffleResult();
-    return arith::TruncIOp::create(b, type, shuffle(arith::ExtUIOp::create(b, b.getI32Type(), x), bits));
+    if (width < 32)
+      return arith::TruncIOp::create(b, type, shuffle(arith::ExtUIOp::create(b, b.getI32Type(), x), bits));
+    if (width == 32) return gpu::ShuffleOp::create(b, x, bits, warp_threads, gpu::ShuffleMode::XOR).getShuffleResult();
+    const auto pair = mlir::VectorType::get(2, b.getI32Type());
+    const Value halves = LLVM::BitcastOp::create(b, pair, x);
+    const std::array moved = {shuffle(lane(halves, 0), bits), shuffle(lane(halves, 1), bits)};
+    return LLVM::BitcastOp::create(b, type, mlir::vector::FromElementsOp::create(b, pair, moved));
   }
 
   // Combines each value with those of the threads that differ in `bits`, all of which number warps.
