@@ -26,13 +26,10 @@ table_options=("$@")
 
 # suite [LAUNCHER...]. Without a driver every test skips itself, and that is no pass.
 suite() {
-  local log
-  log=$(mktemp)
-  "$@" conformance_test --gtest_filter="*${target#cuda-}" --gtest_brief=1 2>&1 | tee "$log" &&
-    grep -Eq 'PASSED +\] [1-9]' "$log"
-  local status=$?
-  rm "$log"
-  return $status
+  "$@" conformance_test --gtest_filter="*${target#cuda-}" --gtest_brief=1 2>&1 | tee "$pack/tests.log" || return
+  grep -Eq 'PASSED +\] [1-9]' "$pack/tests.log" && return
+  echo "No test ran: $target needs a GPU, its driver and ptxas." >&2
+  return 1
 }
 
 run_step() {
