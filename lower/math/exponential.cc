@@ -65,7 +65,7 @@ mlir::Value powers_of_two(Lanes like, int first_32nd) {
   return mlir::arith::ConstantOp::create(like.builder(), mlir::DenseElementsAttr::get(type, llvm::ArrayRef(powers)));
 }
 
-// Ten instructions. n is a multiple of 1/32: its fraction picks from a table in two registers, vscalefps applies its
+// Eleven instructions. n is a multiple of 1/32: its fraction picks from a table in two registers, vscalefps applies its
 // floor, and a quadratic covers the rest. Nothing is clamped: vscalefps turns even a NaN into infinity when n is
 // infinite, and its mask zeroes the lanes that underflow without computing them.
 Lanes exp_zmm(Lanes x) {
@@ -90,9 +90,19 @@ Lanes shuffle(Lanes a, Lanes b, std::int64_t begin, std::int64_t end) {
   return a.emit<mlir::vector::ShuffleOp>(a.value(), b.value(), llvm::to_vector(llvm::seq(begin, end)));
 }
 
+// Fewer lanes are padded rather than given the portable formula: a value that two kernels recompute at different widths
+// must have the same bits in both.
 Lanes exp_avx512(Lanes x) {
+  if (!x.is_vector()) {
+    const Lanes all = x.emit<mlir::vector::BroadcastOp>(mlir::VectorType::get({zmm_lanes}, x.element()), x.value());
+    return x.emit<mlir::vector::ExtractOp>(exp_zmm(all).value(), 0);
+  }
   const std::int64_t count = x.count();
   if (count == zmm_lanes) return exp_zmm(x);
+  if (count < zmm_lanes) {
+    const Lanes doubled = exp_avx512(shuffle(x, x, 0, 2 * count));
+    return shuffle(doubled, doubled, 0, count);
+  }
   const Lanes low = exp_avx512(shuffle(x, x, 0, count / 2));
   return shuffle(low, exp_avx512(shuffle(x, x, count / 2, count)), 0, count);
 }
@@ -120,7 +130,7 @@ Lanes exp_nvptx(Lanes x) {
 
 Lanes exp(Lanes x) {
   if (x.is_f32() && x.features().nvptx) return exp_nvptx(x);
-  if (x.is_f32() && x.features().avx512 && x.count() >= zmm_lanes) return exp_avx512(x);
+  if (x.is_f32() && x.features().avx512) return exp_avx512(x);
   return exp_portable(x, nullptr);
 }
 

@@ -159,6 +159,22 @@ TEST_P(Math, ExactCasesAreExact) {
                            list(DType::f32, {-27, 0.125, 1000, -infinity, nan}), list(DType::f32, {1, 1, 1, 1, 1})});
 }
 
+// Fusion may compute one value in several kernels, at different vector widths.
+TEST_P(Math, BitsDoNotDependOnTheWidthOfAVector) {
+  const auto ramp = [](i64 size) {
+    return Array::tabulate(DType::f32, {{"i" + std::to_string(size), size}}, [](i64 i) { return 0.3719 * (i - 9); });
+  };
+  const std::vector<Array> inputs = {ramp(256), ramp(8), ramp(3), scalar(DType::f32, 0.3719 * -9)};
+  const auto each = [](Builder, const Values& x) { return Values{exp(x[0]), exp(x[1]), exp(x[2]), exp(x[3])}; };
+  auto executable = build(GetParam(), inputs, each, false);
+  AXLE_ASSERT_OK(executable);
+  const auto outputs = executable->call(inputs);
+  AXLE_ASSERT_OK(outputs);
+  for (const Array& output : *outputs) {
+    for (i64 i = 0; i < output.size(); ++i) EXPECT_EQ(output[i], outputs->front()[i]) << output.type.to_string();
+  }
+}
+
 AXLE_ON_EVERY_TARGET(Math);
 
 }  // namespace
