@@ -17,8 +17,8 @@ archive=$root/build/axle-gpu.tar.xz
 install_packages "${build_packages[@]}" xz-utils
 # Unlike a RUNPATH, an RPATH also finds the libraries that libraries need.
 # shellcheck disable=SC2016
-cmake -S "$root" --preset default -B "$tree" --log-level=WARNING -DAXLE_STATIC_LLVM=ON '-DCMAKE_BUILD_RPATH=$ORIGIN/../lib' \
-  '-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -s -Wl,--as-needed,--gc-sections,--disable-new-dtags' >&2
+cmake -S "$root" --preset default -B "$tree" -DAXLE_STATIC_LLVM=ON '-DCMAKE_BUILD_RPATH=$ORIGIN/../lib' \
+  '-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -s -Wl,--as-needed,--gc-sections,--disable-new-dtags' >/dev/null
 cmake --build "$tree" --parallel "$(nproc)" --target axle conformance_test >&2
 
 rm -rf "$pack" "$archive"

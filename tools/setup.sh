@@ -50,6 +50,6 @@ python_environment() {
 # build [TARGET...] builds them in build/, or everything. Progress goes to stderr.
 build() {
   install_packages "${build_packages[@]}"
-  cmake -S "$root" --preset default --log-level=WARNING >&2
+  cmake -S "$root" --preset default >/dev/null
   cmake --build "$root/build" --parallel "$(nproc)" --target "${@:-all}" >&2
 }

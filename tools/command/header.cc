@@ -72,6 +72,7 @@ class Session : public ::axle::runtime::Session {
   static ::axle::runtime::Result<Session> create(const Model& model, const ::AxleSessionOptions& options = {}) {
     return adopt(::axle::runtime::Session::create(model, options));
   }
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): a copy has this model's methods too.
   ::axle::runtime::Result<Session> copy(const ::AxleSessionOptions* options = nullptr) {
     return adopt(::axle::runtime::Session::copy(options));
   }
