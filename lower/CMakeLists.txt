@@ -65,10 +65,14 @@ add_library(
   passes/stream_exp_sums.cc
   pipeline.cc
   program.cc
+  tiling/axis_loops.cc
+  tiling/fold_sweep.cc
+  tiling/kernel_builder.cc
   tiling/kernel_writer.cc
   tiling/nest.cc
   tiling/plan_workspace.cc
   tiling/reducer.cc
+  tiling/reuse.cc
   tiling/schedule.cc
   tiling/split_reductions.cc
   tiling/tile_nests.cc)

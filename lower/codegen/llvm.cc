@@ -86,6 +86,8 @@ void retarget(llvm::Module& module, const Processor& processor) {
     // Or LLVM splits AVX-512 vectors in two, and turns short loops into calls of memset.
     function.addFnAttr("prefer-vector-width", "512");
     function.addFnAttr("no-builtins");
+    // Scratch memory may be larger than the guard below the stack.
+    function.addFnAttr("probe-stack", "inline-asm");
     function.setUWTableKind(llvm::UWTableKind::Default);
   }
 }

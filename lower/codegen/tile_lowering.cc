@@ -194,6 +194,9 @@ void TileLowering::lower(mlir::Block& block) {
                  [&](const Point& point, const OptionalDim& lanes) { return slice(spread.getInput(), point, lanes); });
         })
         .Case([&](tile::ReduceOp reduce) { lower_reduce(reduce); })
+        .Case([&](tile::ScratchOp scratch) { lower_scratch(scratch); })
+        .Case([&](tile::AddressOp address) { lower_address(address); })
+        .Case([&](tile::PrefetchOp prefetch) { lower_prefetch(prefetch); })
         .Case([&](tile::LoadOp load) { lower_load(load); })
         .Case([&](tile::StoreOp store) { lower_store(store); })
         .Case([&](mlir::scf::ForOp loop) { lower_loop(loop); })

@@ -47,6 +47,7 @@ class TileLowering {
   }
   mlir::Value index(std::int64_t value) { return integer_constant(b, b.getI64Type(), value); }
   mlir::Value advance(mlir::Value pointer, mlir::Type element, mlir::Value offset);
+  mlir::Value are_aligned(llvm::ArrayRef<Run> runs, std::int64_t bytes);
   // A scalar or an aligned vector, if `condition` is null or holds. A load gives zeros otherwise.
   mlir::Value load_if(mlir::Value condition, mlir::Type type, mlir::Value address, unsigned alignment = 0);
   void store_if(mlir::Value condition, mlir::Value value, mlir::Value address, unsigned alignment = 0);
@@ -77,6 +78,10 @@ class TileLowering {
 
   // In tile_memory.cc.
   struct Place;
+  void lower_scratch(tile::ScratchOp scratch);
+  void lower_address(tile::AddressOp address);
+  void lower_prefetch(tile::PrefetchOp prefetch);
+  void stream_runs(llvm::ArrayRef<mlir::Value> values, llvm::ArrayRef<Run> runs);
   void lower_load(tile::LoadOp load);
   void lower_store(tile::StoreOp store);
   Run run_at(const Place& place, const Point& point, const OptionalDim& along);

@@ -96,6 +96,53 @@ void TileLowering::store_runs(llvm::ArrayRef<Value> values, llvm::ArrayRef<Run> 
   }
 }
 
+Value TileLowering::are_aligned(llvm::ArrayRef<Run> runs, std::int64_t bytes) {
+  Value bits = index(0);
+  for (const Run& run : runs)
+    bits = mlir::arith::OrIOp::create(b, bits, LLVM::PtrToIntOp::create(b, b.getI64Type(), run.address));
+  return mlir::arith::CmpIOp::create(b, mlir::arith::CmpIPredicate::eq,
+                                     mlir::arith::AndIOp::create(b, bits, index(bytes - 1)), index(0));
+}
+
+void TileLowering::stream_runs(llvm::ArrayRef<Value> values, llvm::ArrayRef<Run> runs) {
+  const std::int64_t bytes = lane_count(values[0]) * element_alignment(values[0].getType());
+  auto choice = mlir::scf::IfOp::create(b, are_aligned(runs, bytes), /*withElseRegion=*/true);
+  const mlir::OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(choice.thenBlock());
+  for (const auto [value, run] : llvm::zip(values, runs))
+    LLVM::StoreOp::create(b, value, run.address, bytes).setNontemporal(true);
+  b.setInsertionPointToStart(choice.elseBlock());
+  store_runs(values, runs);
+}
+
+void TileLowering::lower_scratch(tile::ScratchOp scratch) {
+  constexpr unsigned cache_line_bytes = 64;
+  // In the function's first block, all tasks share it.
+  const mlir::OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(b.getInsertionBlock()->getParentOp()->getBlock());
+  const mlir::Type element = register_type(b.getContext(), in_memory(tile::dtype_of(scratch)));
+  bind(scratch, LLVM::AllocaOp::create(b, LLVM::LLVMPointerType::get(b.getContext()), element,
+                                       index(static_cast<std::int64_t>(scratch.getElements())), cache_line_bytes));
+}
+
+void TileLowering::lower_address(tile::AddressOp address) {
+  const Value bytes = LLVM::PtrToIntOp::create(b, b.getI64Type(), scalar(address.getBuffer()));
+  bind(address, mlir::arith::DivUIOp::create(b, bytes, index(size_of(tile::dtype_of(address.getBuffer())))));
+}
+
+void TileLowering::lower_prefetch(tile::PrefetchOp prefetch) {
+  const mlir::Type element = register_type(b.getContext(), in_memory(tile::dtype_of(prefetch.getBuffer())));
+  const llvm::ArrayRef<TileDim> dims = tile::dims_of(prefetch.getOffset());
+  const TileDim lanes = lanes_of(dims).value_or(TileDim{});
+  for (const Point& point : points_of(dims)) {
+    for (const std::int64_t lane : llvm::seq(lanes.size)) {
+      const Value offset = slice(prefetch.getOffset(), with(point, lanes, lane), {});
+      LLVM::Prefetch::create(b, advance(scalar(prefetch.getBuffer()), element, offset), /*rw=*/0,
+                             prefetch.getFar() ? 2 : 3, /*cache=*/1);
+    }
+  }
+}
+
 Run TileLowering::run_at(const Place& place, const Point& point, const OptionalDim& along) {
   return {advance(place.pointer, place.element, slice(place.offset, point, {})), slice(place.mask, point, along)};
 }
@@ -153,14 +200,7 @@ void TileLowering::lower_load(tile::LoadOp load) {
   Registers values(points.size());
   if (place.along) {
     const TileDim along = *place.along;
-    const llvm::SmallVector<Run> runs = runs_of(place);
-    if (const std::optional<std::uint64_t> ahead = load.getAhead()) {
-      for (const Run& run : runs) {
-        const Value address = advance(run.address, place.element, index(static_cast<std::int64_t>(*ahead)));
-        LLVM::Prefetch::create(b, address, /*rw=*/0, /*hint=*/3, /*cache=*/1);
-      }
-    }
-    const Registers loaded = load_runs(mlir::VectorType::get(along.size, place.element), runs);
+    const Registers loaded = load_runs(mlir::VectorType::get(along.size, place.element), runs_of(place));
     llvm::ArrayRef<Value> rest = loaded;
     for (const Point& point : points_of(place.dims, along.name)) {
       const llvm::ArrayRef<Value> rows = rest.take_front(place.is_transposed() ? place.lanes.value_or(along).size : 1);
@@ -207,7 +247,7 @@ void TileLowering::lower_store(tile::StoreOp store) {
           llvm::seq(along.size), [&](std::int64_t i) { return stored(with(point, along, i), place.lanes); });
       llvm::append_range(rows, columns_to_rows(b, columns));
     }
-    store_runs(rows, runs_of(place));
+    store.getStreaming() ? stream_runs(rows, runs_of(place)) : store_runs(rows, runs_of(place));
   } else {
     for (const Point& point : points_of(place.dims)) scatter(place, point, stored(point, place.lanes));
   }

@@ -5,6 +5,7 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/TargetParser/Host.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
 #include "lower/codegen/llvm.h"
@@ -47,10 +48,13 @@ class CpuBackend final : public Backend {
   Machine machine() const override {
     return {.vector_bytes = variant_.vector_bytes,
             .live_vectors = variant_.vector_registers / 2,
-            .task_elements = 4096,
+            .task_cost = 32768,
             .few_tasks = 8,
             .many_tasks = 256,
-            .prefetch_bytes = 1024};
+            .prefetch_bytes = 1024,
+            .scratch_bytes = 64 << 10,
+            .cache_bytes = 512 << 10,
+            .streaming_bytes = llvm::Triple(host().triple).isX86() ? 16 << 20 : 0};
   }
 
   // A kernel takes its arguments and then a range of tasks.
@@ -67,6 +71,12 @@ class CpuBackend final : public Backend {
       mlir::func::ReturnOp::create(b);
       b.setInsertionPointToStart(tasks.getBody());
       TileLowering(b, variant_.math).lower(kernel, tasks.getInductionVar(), function.getArguments());
+      // Streaming stores are not ordered with the store that reports the tasks as done.
+      if (kernel.walk([](tile::StoreOp store) { return mlir::WalkResult(mlir::failure(store.getStreaming())); })
+              .wasInterrupted()) {
+        b.setInsertionPointAfter(tasks);
+        mlir::LLVM::CallIntrinsicOp::create(b, b.getStringAttr("llvm.x86.sse.sfence"), mlir::ValueRange());
+      }
       kernel.erase();
     }
   }

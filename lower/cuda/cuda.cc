@@ -55,9 +55,9 @@ class CudaBackend final : public Backend {
             .live_vectors = 8,
             .threads = 256,
             .warp = warp_threads,
-            .task_elements = 4096,
+            .task_cost = 32768,
             .few_tasks = 256,
-            .many_tasks = 2048};
+            .many_tasks = 1024};
   }
 
   void lower_kernels(mlir::ModuleOp module) const override { lower_to_gpu_kernels(module); }

@@ -132,16 +132,14 @@ class GpuLowering final : public TileLowering {
   // them as wide accesses with nothing between them; only threads at the edge of a row, or given a misaligned buffer,
   // go element by element.
   mlir::scf::IfOp choose_width(mlir::VectorType type, llvm::ArrayRef<Run> runs, mlir::TypeRange results) {
-    Value addresses = index(0);
     Value is_uniform;
     for (const Run& run : runs) {
-      addresses = arith::OrIOp::create(b, addresses, LLVM::PtrToIntOp::create(b, b.getI64Type(), run.address));
       for (std::int64_t i = 1; run.mask && i < type.getNumElements(); ++i) {
         is_uniform =
             both(is_uniform, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, lane(run.mask, 0), lane(run.mask, i)));
       }
     }
-    const Value is_aligned = is_zero(arith::AndIOp::create(b, addresses, index(alignment_of(type) - 1)));
+    const Value is_aligned = are_aligned(runs, alignment_of(type));
     return mlir::scf::IfOp::create(b, results, both(is_uniform, is_aligned), /*withElseRegion=*/true);
   }
 

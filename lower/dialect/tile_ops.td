@@ -173,28 +173,46 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Tile_ScratchOp : Tile_Op<"scratch"> {
+  let summary = "memory of the task's own";
+  let arguments = (ins I64Attr:$elements);
+  let results = (outs Res<Tile_Buffer, "", [MemAlloc]>:$result);
+  let assemblyFormat = "$elements attr-dict `:` qualified(type($result))";
+}
+
+def Tile_AddressOp : Tile_Op<"address", [Pure]> {
+  let summary = "a buffer's address, counted in elements";
+  let arguments = (ins Tile_Buffer:$buffer);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer))";
+}
+
 def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
   let summary = "the elements at `offset`, plus the position along the dim `along` if there is one";
-  let description = [{
-    Where `mask` is false nothing is read and the element is unspecified. `ahead` is the distance in elements to what a
-    later step will load.
-  }];
+  let description = [{ Where `mask` is false nothing is read and the element is unspecified. }];
   let arguments = (ins Tile_Buffer:$buffer, Tile_Value:$offset, Optional<Tile_Value>:$mask,
-                       OptionalAttr<StrAttr>:$along, OptionalAttr<I64Attr>:$ahead);
+                       OptionalAttr<StrAttr>:$along);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = [{
-    $buffer `[` $offset `]` (`along` $along^)? (`if` $mask^)? (`ahead` $ahead^)? attr-dict `:`
-    functional-type(operands, $result)
+    $buffer `[` $offset `]` (`along` $along^)? (`if` $mask^)? attr-dict `:` functional-type(operands, $result)
   }];
 }
 
 def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
   let summary = "the reverse of a load; threads that the value's dims do not tell apart store it once";
+  let description = [{ A `streaming` store has no mask, and passes the caches by if its runs are aligned. }];
   let arguments = (ins Tile_Value:$value, Tile_Buffer:$buffer, Tile_Value:$offset, Optional<Tile_Value>:$mask,
-                       OptionalAttr<StrAttr>:$along);
+                       OptionalAttr<StrAttr>:$along, UnitAttr:$streaming);
   let assemblyFormat = [{
-    $value `to` $buffer `[` $offset `]` (`along` $along^)? (`if` $mask^)? attr-dict `:` type(operands)
+    $value `to` $buffer `[` $offset `]` (`along` $along^)? (`if` $mask^)? (`streaming` $streaming^)? attr-dict `:`
+    type(operands)
   }];
+}
+
+def Tile_PrefetchOp : Tile_Op<"prefetch"> {
+  let summary = "asks for the memory at `offset`, which need not exist; `far` keeps it out of the nearest cache";
+  let arguments = (ins Tile_Buffer:$buffer, Tile_Value:$offset, UnitAttr:$far);
+  let assemblyFormat = "$buffer `[` $offset `]` (`far` $far^)? attr-dict `:` type(operands)";
 }
 
 #endif  // TILE_OPS_TD

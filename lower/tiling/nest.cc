@@ -26,6 +26,11 @@ std::optional<Extent> Access::stride_along(mlir::Value index) const {
   return stride(llvm::find(indices(), index) - indices().begin());
 }
 
+bool Access::is_indirect() const {
+  return llvm::any_of(
+      indices(), [](mlir::Value index) { return !mlir::isa<tile::AxisOp, tile::ConstantOp>(index.getDefiningOp()); });
+}
+
 void Access::erase_index(mlir::Value index) {
   const auto term = llvm::find(indices(), index) - indices().begin();
   auto strides = llvm::to_vector(op_->getAttrOfType<mlir::ArrayAttr>("strides"));
@@ -96,9 +101,8 @@ Extent Nest::points(AxisSet set) const {
 }
 
 bool Nest::is_contiguous(const Access& access, int axis) const {
-  const mlir::Value variable = tile::AxisOp(axes[axis]).getResult();
-  return access.stride_along(variable) == Extent(1) && llvm::none_of(access.indices(), [&](mlir::Value index) {
-           return index != variable && has_axis(axes_of(index), axis);
+  return access.stride_along(variable(axis)) == Extent(1) && llvm::none_of(access.indices(), [&](mlir::Value index) {
+           return index != variable(axis) && has_axis(axes_of(index), axis);
          });
 }
 

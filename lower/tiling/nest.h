@@ -28,6 +28,10 @@ class Access {
   Extent stride(std::size_t term) const;
   // The stride of an index that occurs exactly once.
   std::optional<Extent> stride_along(mlir::Value index) const;
+  // Whether data decides where it goes.
+  bool is_indirect() const;
+  // Whether data decides that for each element, and not only for each row.
+  bool is_scattered() const { return is_indirect() && !indices().back().getDefiningOp<tile::AxisOp>(); }
   void erase_index(mlir::Value index);
 
  private:
@@ -51,10 +55,15 @@ class Nest {
   AxisSet axes_of(mlir::Value value) const { return axes_of(value.getDefiningOp()); }
   // How many folds must finish, one after another, before the value is known.
   int depth_of(mlir::Value value) const { return depths_.lookup(value.getDefiningOp()); }
+  mlir::Value variable(int axis) const { return axes[axis]->getResult(0); }
+  int number_of(tile::AxisOp axis) const { return static_cast<int>(llvm::find(axes, axis) - axes.begin()); }
   Extent extent(int axis) const { return tile::AxisOp(axes[axis]).getExtent(); }
   // The most values that the axis takes within one task's rows, and at least 1.
   std::int64_t length(int axis) const;
   Extent points(AxisSet set) const;
+  Extent bytes_of(const Access& access) const {
+    return points(axes_of(access.op())) * size_of(tile::dtype_of(access.buffer()));
+  }
   // Whether the access steps through adjacent elements along the axis.
   bool is_contiguous(const Access& access, int axis) const;
   // The distinct sets of axes that run inside the grid.

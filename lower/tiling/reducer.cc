@@ -52,11 +52,8 @@ class Absorber {
 
   // The maximum may lose a NaN, which makes it one instruction: the NaN reaches the sum through its own term.
   Tuple exp_sum(const Tuple& state, const Tuple& elements) {
-    const DType dtype = tile::dtype_of(elements[0]);
-    const double largest = dtype == DType::f64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
-    Value shift = combine(ScalarOp::maximum, state.empty() ? Value() : state[0], elements[0], /*loose=*/true);
-    shift = b_.map(ScalarOp::maximum, {shift, b_.real(-largest, dtype)}, /*loose=*/true);
-    shift = b_.map(ScalarOp::minimum, {shift, b_.real(largest, dtype)}, /*loose=*/true);
+    const Value shift = clamp_to_finite(
+        b_, combine(ScalarOp::maximum, state.empty() ? Value() : state[0], elements[0], /*loose=*/true));
     const auto term = [&](const Tuple& element) {
       const Value exp = b_.map(ScalarOp::exp, b_.subtract(element[0], shift));
       return element.size() == 1 ? exp : b_.multiply(exp, element[1]);
@@ -77,6 +74,13 @@ tile::FoldOp create_fold(tile::Builder& b, std::string_view reducer, mlir::Value
   llvm::SmallVector<mlir::Type> states(inputs.getTypes());
   if (reducer == exp_sum_reducer) states.assign(2, inputs[0].getType());
   return tile::FoldOp::create(b, states, reducer, inputs, axes);
+}
+
+Value clamp_to_finite(tile::Builder& b, Value x) {
+  const DType dtype = tile::dtype_of(x);
+  const double largest = dtype == DType::f64 ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  x = b.map(ScalarOp::maximum, {x, b.real(-largest, dtype)}, /*loose=*/true);
+  return b.map(ScalarOp::minimum, {x, b.real(largest, dtype)}, /*loose=*/true);
 }
 
 Tuple identity_of(tile::Builder& b, tile::FoldOp fold) {

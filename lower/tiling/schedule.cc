@@ -6,9 +6,11 @@
 #include <limits>
 #include <numeric>
 
+#include <axle/limits.h>
 #include <llvm/Support/MathExtras.h>
 
 #include "lower/tiling/reducer.h"
+#include "lower/tiling/reuse.h"
 
 namespace axle::lower {
 namespace {
@@ -18,6 +20,9 @@ constexpr double contiguous_cost = 2;
 constexpr double transposed_cost = 10;
 constexpr double scattered_cost_per_lane = 2;
 constexpr double lane_merge_cost = 10;
+
+// Of the block that a CPU task transposes.
+constexpr double transposed_side = 64;
 
 // Enough independent work in a step to hide the latency of arithmetic, and rows side by side to hide that of memory.
 constexpr std::int64_t usual_unroll = 4;
@@ -42,6 +47,8 @@ class Scheduler {
     }
     choose_unrolling();
     choose_spans();
+    plan_cache_use();
+    align_stores();
   }
 
   Schedule take() && { return std::move(schedule_); }
@@ -52,20 +59,19 @@ class Scheduler {
   AxisSet tiled_grid() const { return nest_.grid & ~nest_.parts; }
   bool has_inner_lanes() const { return (lanes_ & ~nest_.grid) != 0; }
 
-  double bytes_of(const Access& access) const {
-    return points(nest_.axes_of(access.op())) * static_cast<double>(size_of(tile::dtype_of(access.buffer())));
-  }
+  std::int64_t bytes_of(const Access& access) const { return nest_.bytes_of(access).bound(); }
 
   // Finds the arithmetic in the innermost loops, and how many vectors of each value that leaves room for.
   void measure() {
-    std::int64_t cost = 1;
     std::int64_t widest = 4;
     for (mlir::Operation& op : *tile::NestOp(nest_.op).getBody()) {
       if (!inner_.empty() && (working_axes(nest_, &op) & ~nest_.grid) == 0) continue;
-      cost += arithmetic_cost(&op);
+      schedule_.cost += element_cost(&op);
       if (mlir::isa<tile::ReadOp, tile::MapOp>(op) && tile::dtype_of(op.getResult(0)) == DType::f64) widest = 8;
     }
-    vectors_ = floor_power(std::min(machine_.live_vectors * 4 / widest, step_cost_limit / cost));
+    vectors_ = floor_power(std::min(machine_.live_vectors * 4 / widest, step_cost_limit / schedule_.cost));
+    sweeps_ = llvm::count_if(llvm::concat<const Sweep>(nest_.folds, nest_.writes),
+                             [](const Sweep& sweep) { return sweep.axes != 0; });
     accesses_ = nest_.accesses;
     std::ranges::sort(accesses_, [&](const Access& a, const Access& b) {
       return bytes_of(a) != bytes_of(b) ? bytes_of(a) > bytes_of(b) : a.op()->isBeforeInBlock(b.op());
@@ -95,7 +101,9 @@ class Scheduler {
 
   double access_cost(const Access& access, std::optional<int> lanes) const {
     if (!lanes || nest_.is_contiguous(access, *lanes)) return contiguous_cost;
-    return run_axis(access) ? transposed_cost : scattered_cost_per_lane * static_cast<double>(lane_count(*lanes));
+    // Stores are better left as they are, since they can then be aligned.
+    return run_axis(access) ? transposed_cost + (mlir::isa<tile::WriteOp>(access.op()) ? 1 : 0)
+                            : scattered_cost_per_lane * static_cast<double>(lane_count(*lanes));
   }
 
   // The cost of the ops that vary along some axis of `scope`, if these axes are in lanes.
@@ -110,7 +118,7 @@ class Scheduler {
         const std::int64_t length = nest_.length(*axis);
         vectors *= static_cast<double>(divide_up(length, lane_count(*axis))) / static_cast<double>(length);
       }
-      auto cost = static_cast<double>(arithmetic_cost(&op));
+      auto cost = static_cast<double>(element_cost(&op));
       if (mlir::isa<tile::ReadOp, tile::WriteOp>(op)) cost = access_cost(Access(&op), axis);
       total += vectors * cost;
       if (mlir::isa<tile::FoldOp>(op) && axis && !has_axis(nest_.grid, *axis)) {
@@ -168,7 +176,7 @@ class Scheduler {
       if (has_axis(nest_.parts, axis)) return -std::numeric_limits<double>::infinity();
       if (has_axis(lanes_, axis)) return 1.0;
       for (const Access& access : accesses_) {
-        const std::optional<Extent> stride = access.stride_along(tile::AxisOp(nest_.axes[axis]).getResult());
+        const std::optional<Extent> stride = access.stride_along(nest_.variable(axis));
         if (stride) return -static_cast<double>(stride->bound());
       }
       return 0.0;
@@ -219,7 +227,7 @@ class Scheduler {
       const std::int64_t run = tiling(axis).run;
       if (access == nullptr || (nest_.axes_of(access->op()) & ~nest_.grid & ~axis_bit(axis)) != 0) continue;
       const bool starts_vary = llvm::any_of(llvm::enumerate(access->indices()), [&](const auto& term) {
-        return term.value() != nest_.axes[axis]->getResult(0) && !access->stride(term.index()).is_multiple_of(run);
+        return term.value() != nest_.variable(axis) && !access->stride(term.index()).is_multiple_of(run);
       });
       // The start of a row must be known before any inner loop runs.
       const bool needs_folds =
@@ -233,31 +241,46 @@ class Scheduler {
     return divide_up(nest_.length(axis) + tiling(axis).slack(), tiling(axis).group());
   }
 
+  // How many groups of a lanes axis make a step, when its rows are too long to hold whole.
+  std::int64_t lane_unroll(int axis, bool unrolls_rows) {
+    if (!has_axis(nest_.grid, axis)) return machine_.is_gpu() || unrolls_rows ? usual_unroll : 2 * usual_unroll;
+    // Wider tiles are fewer, and that matters unless a CPU task runs many of them or one sweep can be split instead.
+    const auto groups = static_cast<std::int64_t>(points(nest_.grid)) / tiling(axis).group();
+    const std::int64_t room = floor_power(groups / machine_.few_tasks);
+    if (machine_.is_gpu()) return inner_.empty() ? std::min(usual_unroll, room / 2) : 1;
+    if (inner_.empty()) return usual_unroll;
+    return sweeps_ == 1 ? vectors_ / 2 : std::min(vectors_ / 2, std::max<std::int64_t>(room, 2));
+  }
+
+  // Rows side by side hide latency, but take room in the cache that further sweeps need, and cannot all be aligned.
+  bool can_unroll_rows() const {
+    if (machine_.is_gpu() || !has_inner_lanes()) return false;
+    constexpr std::int64_t longest_swept_row = 1024;
+    const bool has_long_rows = llvm::any_of(inner_, [&](AxisSet loops) { return points(loops) > longest_swept_row; });
+    return points(tiled_grid()) >= static_cast<double>(usual_unroll * machine_.few_tasks) &&
+           (sweeps_ == 1 || !has_long_rows);
+  }
+
   void choose_unrolling() {
-    const bool has_many_rows = points(tiled_grid()) >= static_cast<double>(usual_unroll * machine_.few_tasks);
-    const bool unrolls_rows = !machine_.is_gpu() && has_inner_lanes() && has_many_rows;
+    const bool unrolls_rows = can_unroll_rows();
     std::int64_t most = 1;
     for (const int axis : axes_in(lanes_)) {
       AxisTiling& lanes = tiling(axis);
-      const bool is_inner = !has_axis(nest_.grid, axis);
-      // A CPU pays for each masked step that a short call leaves empty, so it holds only short dynamic rows whole.
-      const bool holds_row = is_inner && (machine_.is_gpu() || nest_.extent(axis).is_static());
-      const std::int64_t whole = holds_row ? vectors_ + (lanes.slack() > 0 ? 1 : 0) : 1;
-      std::int64_t usual = usual_unroll;
-      if (!machine_.is_gpu() && !inner_.empty() && !unrolls_rows) usual = is_inner ? 2 * usual_unroll : vectors_ / 2;
-      usual = std::clamp<std::int64_t>(usual, 1, vectors_);
-      const bool fits = groups_in(axis) <= std::max(whole, nest_.extent(axis).is_static() ? usual : 1);
-      lanes.unroll = fits ? groups_in(axis) : std::min(usual, floor_power(groups_in(axis)));
-      lanes.is_single_step = fits;
+      const bool is_static = nest_.extent(axis).is_static();
+      // A CPU pays for each masked group that a short call leaves empty, so it holds no dynamic row whole.
+      const bool holds_row = !has_axis(nest_.grid, axis) && (machine_.is_gpu() || is_static);
+      const std::int64_t usual = std::clamp<std::int64_t>(lane_unroll(axis, unrolls_rows), 1, vectors_);
+      const std::int64_t whole = holds_row ? vectors_ + (lanes.slack() > 0 ? 1 : 0) : is_static ? usual : 1;
+      lanes.is_single_step = groups_in(axis) <= whole;
+      lanes.unroll = lanes.is_single_step ? groups_in(axis) : std::min(usual, floor_power(groups_in(axis)));
       most = std::max(most, lanes.unroll);
     }
     // What room is left goes to rows side by side, or to more terms of an outer reduction in each step.
     const auto unroll = [&](AxisSet candidates) {
       const llvm::SmallVector<int> axes = schedule_.in_order(candidates);
       if (axes.empty() || has_axis(lanes_ | partner_, axes.back())) return;
-      const std::int64_t room =
-          std::min({usual_unroll, vectors_ / most, nest_.length(axes.back()) / tiling(axes.back()).group()});
-      tiling(axes.back()).unroll = floor_power(room);
+      const std::int64_t groups = nest_.length(axes.back()) / tiling(axes.back()).group();
+      tiling(axes.back()).unroll = floor_power(std::min({usual_unroll, vectors_ / most, groups}));
     };
     if (unrolls_rows) unroll(tiled_grid());
     if (!has_inner_lanes()) llvm::for_each(inner_, unroll);
@@ -275,7 +298,7 @@ class Scheduler {
       elements = std::max(elements, count);
     }
     for (const int axis : axes_in(nest_.grid)) elements *= static_cast<double>(tiling(axis).step());
-    const auto wanted = static_cast<double>(machine_.task_elements);
+    const auto wanted = static_cast<double>(machine_.task_cost) / static_cast<double>(schedule_.cost);
     for (const int axis : llvm::reverse(schedule_.in_order(nest_.grid))) {
       AxisTiling& grid = tiling(axis);
       std::int64_t steps = 1;
@@ -284,7 +307,7 @@ class Scheduler {
       } else {
         // A transposing task is kept square, so that it touches few pages on either side.
         const bool is_side = has_axis(lanes_, axis) && (partner_ & nest_.grid) != 0;
-        const double room = is_side ? std::sqrt(wanted) / static_cast<double>(grid.step()) : wanted / elements;
+        const double room = is_side ? transposed_side / static_cast<double>(grid.step()) : wanted / elements;
         steps =
             std::clamp<std::int64_t>(static_cast<std::int64_t>(room), 1, divide_up(nest_.length(axis), grid.step()));
       }
@@ -293,11 +316,47 @@ class Scheduler {
     }
   }
 
+  void plan_cache_use() {
+    std::int64_t read_bytes = 0;
+    for (const Access& access : accesses_) {
+      if (mlir::isa<tile::WriteOp>(access.op())) continue;
+      read_bytes += schedule_.tile_points(nest_, nest_.axes_of(access.op())) * size_of(tile::dtype_of(access.buffer()));
+    }
+    schedule_.keeps_rows_cached = read_bytes <= machine_.cache_bytes;
+    std::int64_t room = machine_.scratch_bytes;
+    for (const mlir::Value value : values_worth_keeping(nest_)) {
+      const AxisSet axes = nest_.axes_of(value);
+      const std::int64_t bytes = schedule_.tile_points(nest_, axes) * size_of(tile::dtype_of(value));
+      const bool is_in_registers =
+          llvm::all_of(axes_in(axes & ~nest_.grid), [&](int axis) { return tiling(axis).is_single_step; });
+      if (is_in_registers || bytes > room) continue;
+      room -= bytes;
+      schedule_.kept.push_back(value);
+    }
+  }
+
+  void align_stores() {
+    constexpr std::int64_t least_groups = 16;
+    for (const Access& access : accesses_) {
+      const AxisSet lanes = nest_.axes_of(access.op()) & lanes_;
+      if (!mlir::isa<tile::WriteOp>(access.op()) || !machine_.streams(bytes_of(access)) || lanes == 0) continue;
+      const int axis = std::countr_zero(lanes);
+      const bool is_innermost = inner_.empty() || !has_axis(nest_.grid, axis);
+      const bool has_one_loop =
+          llvm::count_if(nest_.writes, [&](const Sweep& sweep) { return has_axis(sweep.axes, axis); }) <= 1;
+      if (is_innermost && has_one_loop && nest_.is_contiguous(access, axis) && !tiling(axis).is_single_step &&
+          groups_in(axis) >= least_groups && tiling(axis).aligned_store == nullptr) {
+        tiling(axis).aligned_store = access.op();
+      }
+    }
+  }
+
   const Nest& nest_;
   const Machine& machine_;
   const llvm::SmallVector<AxisSet> inner_;
   std::vector<Access> accesses_;  // the heaviest first
   std::int64_t vectors_ = 1;      // of each value in one step
+  std::int64_t sweeps_ = 0;       // that have loops of their own
   AxisSet lanes_ = 0;
   AxisSet partner_ = 0;  // the other axis of a transposed tile
   Schedule schedule_;
@@ -309,10 +368,21 @@ llvm::SmallVector<int> Schedule::in_order(AxisSet set) const {
   return llvm::filter_to_vector(order, [&](int axis) { return has_axis(set, axis); });
 }
 
+std::int64_t Schedule::tile_points(const Nest& nest, AxisSet set) const {
+  std::int64_t count = 1;
+  for (const int axis : axes_in(set)) {
+    const std::int64_t groups =
+        has_axis(nest.grid, axis) ? axes[axis].unroll : divide_up(nest.length(axis), axes[axis].group());
+    count = std::min(count, limits::tensor_bytes / groups / axes[axis].group()) * groups * axes[axis].group();
+  }
+  return count;
+}
+
 Schedule schedule_nest(const Nest& nest, const Machine& machine) { return Scheduler(nest, machine).take(); }
 
-std::int64_t arithmetic_cost(mlir::Operation* op) {
+std::int64_t element_cost(mlir::Operation* op) {
   if (auto fold = mlir::dyn_cast<tile::FoldOp>(op)) return cost_of(fold);
+  if (mlir::isa<tile::ReadOp, tile::WriteOp>(op)) return Access(op).is_scattered() ? 32 : 2;
   auto map = mlir::dyn_cast<tile::MapOp>(op);
   return map ? tile::cost_of(map.getKind(), tile::dtype_of(map)) : 0;
 }

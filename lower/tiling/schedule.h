@@ -23,6 +23,8 @@ struct AxisTiling {
   std::int64_t span = 0;
   // If set, each row starts early by as much as aligns this access's runs.
   mlir::Operation* aligned_access = nullptr;
+  // If set, the loop that makes this write first steps to an aligned address, which streaming stores need.
+  mlir::Operation* aligned_store = nullptr;
 
   std::int64_t group() const { return threads * run; }
   std::int64_t step() const { return unroll * group(); }
@@ -33,16 +35,24 @@ struct AxisTiling {
 struct Schedule {
   // The members of `set`, the outermost loop first.
   llvm::SmallVector<int> in_order(AxisSet set) const;
+  // How many points of these axes go with one tile of the grid, in whole steps.
+  std::int64_t tile_points(const Nest& nest, AxisSet set) const;
 
   std::vector<AxisTiling> axes;
   llvm::SmallVector<int> order;
   std::int64_t threads = 1;
+  // Of one point of the innermost loops, in additions.
+  std::int64_t cost = 1;
+  // Whether a later sweep finds in cache what the first one read.
+  bool keeps_rows_cached = false;
+  // Values that the first sweep to need them leaves in scratch memory for the others.
+  llvm::SmallVector<mlir::Value> kept;
 };
 
 Schedule schedule_nest(const Nest& nest, const Machine& machine);
 
-// About what an op of a nest costs for each element, in additions, memory aside.
-std::int64_t arithmetic_cost(mlir::Operation* op);
+// About what an op of a nest costs for each element, in additions, if its memory is in cache.
+std::int64_t element_cost(mlir::Operation* op);
 // The axes along which that cost is paid.
 AxisSet working_axes(const Nest& nest, mlir::Operation* op);
 

@@ -63,6 +63,11 @@ class Splitter {
     Extent longest = 0;
     for (const AxisSet loops : nest.inner_loops()) longest = Extent::max(longest, nest.points(loops));
     const std::int64_t long_row = 2 * part_points(nest, schedule);
+    // Sweeping a narrow strip of columns again and again from memory is slower than reading whole rows.
+    const bool has_outer_lanes =
+        llvm::any_of(axes_in(nest.grid), [&](int axis) { return schedule.axes[axis].has_lanes; });
+    const bool sweeps_again = nest.folds.size() > 1 || nest.writes.back().axes != 0;
+    if (!machine_.is_gpu() && has_outer_lanes && sweeps_again && !schedule.keeps_rows_cached) return split(op);
     if (tiles.least() >= machine_.few_tasks || longest.bound() < long_row) return;
     if (tiles.bound() < machine_.few_tasks && longest.least() >= long_row) return split(op);
 
@@ -84,10 +89,8 @@ class Splitter {
 
   // The least part of a row that is worth a task. Starting and merging parts costs about as much as a plain task.
   std::int64_t part_points(const Nest& nest, const Schedule& schedule) const {
-    constexpr std::int64_t least_steps = 32;
-    std::int64_t rows = 1;
-    for (const int axis : axes_in(nest.grid)) rows *= schedule.axes[axis].step();
-    return std::max(4 * machine_.task_elements / rows, least_steps);
+    constexpr std::int64_t least_points = 64;
+    return std::max(4 * machine_.task_cost / schedule.cost / schedule.tile_points(nest, nest.grid), least_points);
   }
 
   // Each sweep of folds that more work waits for becomes a nest of its own, since only that work can merge its parts.

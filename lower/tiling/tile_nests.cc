@@ -8,12 +8,14 @@
 #include "lower/dialect/tile_builder.h"
 #include "lower/passes/passes.h"
 #include "lower/tiling/kernel_writer.h"
+#include "lower/tiling/reuse.h"
 #include "lower/tiling/tiling.h"
 
 namespace axle::lower {
 namespace {
 
-// A load may leave a loop that never runs, since its own mask keeps it in bounds; and no kernel loads what it stores.
+// A load may leave a loop that never runs, since its own mask keeps it in bounds; and what a kernel stores it loads
+// only in another loop over the same axes.
 void hoist_invariants(mlir::scf::ForOp loop) {
   mlir::moveLoopInvariantCode(
       loop.getLoopRegions(), [&](mlir::Value value, mlir::Region*) { return loop.isDefinedOutsideOfLoop(value); },
@@ -31,15 +33,21 @@ void tidy(tile::KernelOp kernel) {
   erase_dead_ops(kernel);
 }
 
+bool rows_fit_scratch(const Nest& nest, const Machine& machine) {
+  if (nest.folds.empty()) return false;
+  const Sweep& sweep = nest.folds.back();
+  const std::int64_t points = schedule_nest(nest, machine).tile_points(nest, nest.grid | sweep.axes);
+  return points * size_of(tile::dtype_of(sweep.ops.front()->getResult(0))) <= machine.scratch_bytes;
+}
+
 // The least traffic and arithmetic of a nest, from which the runtime judges whether threads will pay.
 std::pair<Extent, Extent> bytes_and_operations(const Nest& nest) {
   Extent bytes = 0;
-  for (const Access& access : nest.accesses) {
-    bytes = bytes + nest.points(nest.axes_of(access.op())) * size_of(tile::dtype_of(access.buffer()));
-  }
+  for (const Access& access : nest.accesses) bytes = bytes + nest.bytes_of(access);
   Extent operations = 0;
   for (mlir::Operation& op : *tile::NestOp(nest.op).getBody()) {
-    operations = operations + nest.points(working_axes(nest, &op)) * arithmetic_cost(&op);
+    if (mlir::isa<tile::ReadOp, tile::WriteOp>(op) && !Access(&op).is_scattered()) continue;
+    operations = operations + nest.points(working_axes(nest, &op)) * element_cost(&op);
   }
   return {bytes, operations};
 }
@@ -53,6 +61,7 @@ void tile_nests(mlir::ModuleOp module, const Machine& machine) {
     auto faults = program.getOps<tile::FaultOp>();
     const mlir::Value fault = faults.empty() ? tile::Builder(program.getLoc(), b).fault() : *faults.begin();
     program.walk([&](tile::NestOp op) {
+      if (rows_fit_scratch(Nest(op), machine)) unstream_exp_sums(op);
       const Nest nest(op);
       WrittenKernel written = write_kernel(nest, schedule_nest(nest, machine), machine, fault);
       tidy(*written.kernel);

@@ -1,0 +1,202 @@
+#include "lower/tiling/axis_loops.h"
+
+#include <llvm/ADT/StringSet.h>
+
+namespace axle::lower {
+namespace {
+
+using mlir::Value;
+using tile::TileDim;
+
+// Aligning moves the borders between tasks back by less than a run.
+Extent block_count(const Nest& nest, const Schedule& schedule, int axis) {
+  const AxisTiling& tiling = schedule.axes[axis];
+  const std::int64_t extra = tiling.aligned_store != nullptr ? tiling.run - 1 : tiling.slack();
+  return Extent::ceil_div(nest.extent(axis) + extra, tiling.span);
+}
+
+}  // namespace
+
+Extent AxisLoops::task_count(const Nest& nest, const Schedule& schedule) {
+  Extent tasks = 1;
+  for (const int axis : axes_in(nest.grid)) tasks = tasks * block_count(nest, schedule, axis);
+  return tasks;
+}
+
+AxisLoops::AxisLoops(KernelBuilder& b, const Nest& nest, const Schedule& schedule, std::function<Value(int)> row_start)
+    : b_(b),
+      nest_(nest),
+      schedule_(schedule),
+      row_start_(std::move(row_start)),
+      steps_(nest.axes.size()),
+      blocks_(nest.axes.size()) {
+  llvm::StringSet<> taken;
+  for (tile::AxisOp axis : nest.axes) {
+    std::string name = axis.getName().str();
+    while (!taken.insert(name).second) name += "_";
+    names_.push_back(name);
+  }
+}
+
+void AxisLoops::over_grid(llvm::function_ref<void()> body) {
+  const llvm::SmallVector<int> grid = schedule_.in_order(nest_.grid);
+  Value task = b_.task();
+  for (const int axis : llvm::reverse(grid)) {
+    const Extent count = block_count(nest_, schedule_, axis);
+    const Value outer = axis == grid.front() ? b_.integer(0) : b_.map(ScalarOp::divide, {task, b_.extent(count)});
+    blocks_[axis] = count == 1 ? b_.integer(0) : b_.subtract(task, b_.multiply(outer, b_.extent(count)));
+    task = outer;
+  }
+  over(grid, {}, [&](const Carries&) {
+    for (const int axis : schedule_.in_order(~nest_.grid)) {
+      if (tiling(axis).is_single_step) take_only_step(axis);
+    }
+    body();
+    return Carries();
+  });
+}
+
+Carries AxisLoops::over(llvm::ArrayRef<int> axes, const Carries& carries, Body body) {
+  if (axes.empty()) return body(carries);
+  const int axis = axes.front();
+  const auto inner = [&](const Carries& current) { return over(axes.drop_front(), current, body); };
+  if (!tiling(axis).is_single_step) return over_range(axis, range_of(axis), carries, inner);
+  if (has_axis(nest_.grid, axis)) take_only_step(axis);
+  return inner(carries);
+}
+
+Carries AxisLoops::over_range(int axis, const Range& range, Carries carries, Body body) {
+  const AxisTiling& tiled = tiling(axis);
+  const auto run = [&](Value begin, Value end, Value limit, bool is_main) {
+    const std::int64_t unroll = is_main ? tiled.unroll : 1;
+    carries = b_.repeat(begin, end, unroll * tiled.group(), carries, [&](Value position, const Carries& current) {
+      take_step(axis, position, unroll, limit, is_main);
+      return body(current);
+    });
+  };
+  Value begin = range.begin;
+  const Value past_alignment = store_misalignment(axis, begin);
+  if (past_alignment) {
+    const Value lanes = b_.integer(tiled.run);
+    begin =
+        b_.minimum(b_.add(begin, b_.map(ScalarOp::remainder, {b_.subtract(lanes, past_alignment), lanes})), range.end);
+    run(range.begin, begin, begin, /*is_main=*/false);
+  } else if (tiled.slack() > 0 || divides(axis, tiled.step())) {
+    run(begin, range.end, tiled.slack() > 0 ? valid_range(axis).end : Value(), /*is_main=*/true);
+    return carries;
+  }
+  const Value step = b_.integer(tiled.step());
+  const Value middle =
+      b_.add(begin, b_.multiply(b_.map(ScalarOp::divide, {b_.subtract(range.end, begin), step}), step));
+  run(begin, middle, Value(), /*is_main=*/true);
+  run(middle, range.end, past_alignment || !divides(axis, tiled.group()) ? range.end : Value(), /*is_main=*/false);
+  return carries;
+}
+
+// The indices that exist along an axis, for this task's part.
+Range AxisLoops::valid_range(int axis) {
+  tile::AxisOp op = nest_.axes[axis];
+  const Value whole = b_.extent(op.getExtent());
+  const std::optional<Extent> chunk = op.getChunk();
+  if (!chunk) return {b_.integer(0), whole, nest_.length(axis)};
+  const Value begin = b_.multiply(steps_[std::countr_zero(nest_.parts)].start, b_.extent(*chunk));
+  return {begin, b_.minimum(b_.add(begin, b_.extent(*chunk)), whole), nest_.length(axis)};
+}
+
+Range AxisLoops::range_of(int axis) {
+  Range range = valid_range(axis);
+  range.end = b_.add(range.end, b_.integer(tiling(axis).slack()));
+  range.length += tiling(axis).slack();
+  if (!has_axis(nest_.grid, axis) || block_count(nest_, schedule_, axis).bound() <= 1) return range;
+  const Value span = b_.integer(tiling(axis).span);
+  Value begin = b_.multiply(blocks_[axis], span);
+  const Value back = store_misalignment(axis, b_.integer(0));
+  if (back) begin = b_.subtract(begin, back);
+  const Value end = b_.minimum(b_.add(begin, span), range.end);
+  if (back) begin = b_.minimum(b_.map(ScalarOp::maximum, {begin, b_.integer(0)}), end);
+  return {begin, end, tiling(axis).span};
+}
+
+bool AxisLoops::divides(int axis, std::int64_t n) const {
+  const Extent chunk = tile::AxisOp(nest_.axes[axis]).getChunk().value_or(0);
+  return tiling(axis).slack() == 0 && nest_.extent(axis).is_multiple_of(n) && chunk.is_multiple_of(n);
+}
+
+// How far past a multiple of the run the aligned access is at `index`.
+Value AxisLoops::misalignment(int axis, Value index) {
+  return b_.map(ScalarOp::remainder, {b_.add(row_start_(axis), index), b_.integer(tiling(axis).run)});
+}
+
+// Null unless stores are being aligned along the axis.
+Value AxisLoops::store_misalignment(int axis, Value index) {
+  return aligns_stores && tiling(axis).aligned_store != nullptr ? misalignment(axis, index) : Value();
+}
+
+// A step that may pass the end of its range is given that end as `limit`.
+void AxisLoops::take_step(int axis, Value position, std::int64_t unroll, Value limit, bool repeats) {
+  const AxisTiling& tiled = tiling(axis);
+  Step step;
+  step.repeats = repeats;
+  if (unroll > 1) step.dims.push_back(dim(axis, Role::unroll));
+  if (tiled.threads > 1) step.dims.push_back(dim(axis, Role::threads));
+  step.start = tiled.slack() > 0 ? b_.subtract(position, misalignment(axis, valid_range(axis).begin)) : position;
+  step.run_start = b_.add(step.start, relative(axis, step.dims, DType::i64));
+  if (tiled.run > 1) step.run = step.dims.emplace_back(dim(axis, Role::run));
+  if (limit) {
+    // Clamping the limits to the step lets the comparisons be 32 bits wide.
+    const Value positions = relative(axis, step.dims, DType::i32);
+    const Value end = b_.minimum(b_.subtract(limit, step.start), b_.integer(tiled.step()));
+    step.mask = b_.map(ScalarOp::less, {positions, b_.cast(end, DType::i32)});
+    if (tiled.slack() > 0) {
+      const Value begin = b_.map(ScalarOp::maximum, {b_.subtract(valid_range(axis).begin, step.start), b_.integer(0)});
+      step.mask = b_.both(step.mask, b_.map(ScalarOp::greater_equal, {positions, b_.cast(begin, DType::i32)}));
+    }
+  }
+  steps_[axis] = step;
+}
+
+void AxisLoops::take_only_step(int axis) {
+  // An empty grid has no task, but an empty row still has its step.
+  const bool is_whole =
+      divides(axis, tiling(axis).step()) && (has_axis(nest_.grid, axis) || nest_.extent(axis).least() > 0);
+  take_step(axis, range_of(axis).begin, tiling(axis).unroll, is_whole ? Value() : valid_range(axis).end,
+            /*repeats=*/false);
+}
+
+TileDim AxisLoops::dim(int axis, Role role) const {
+  const AxisTiling& tiled = tiling(axis);
+  const auto name = [&](const char* suffix) { return b_.getStringAttr(names_[axis] + suffix); };
+  if (role == Role::unroll) return {name(".u"), tiled.unroll};
+  if (role == Role::threads) return {name(".t"), tiled.threads, TileDim::Kind::threads, tiled.thread_stride};
+  return {name(".r"), tiled.run, tiled.has_lanes ? TileDim::Kind::lanes : TileDim::Kind::unrolled};
+}
+
+tile::Dims AxisLoops::dims_of(AxisSet axes) const {
+  tile::Dims dims;
+  for (const int axis : axes_in(axes)) llvm::append_range(dims, steps_[axis].dims);
+  return dims;
+}
+
+Value AxisLoops::mask_of(AxisSet axes) {
+  Value mask;
+  for (const int axis : axes_in(axes)) mask = b_.both(mask, steps_[axis].mask);
+  return mask;
+}
+
+Value AxisLoops::index(int axis, DType dtype) {
+  return b_.add(b_.cast(steps_[axis].start, dtype), relative(axis, steps_[axis].dims, dtype));
+}
+
+Value AxisLoops::relative(int axis, llvm::ArrayRef<TileDim> dims, DType dtype) {
+  Value sum = b_.integer(0, dtype);
+  const auto add = [&](Role role, std::int64_t scale) {
+    if (!llvm::is_contained(dims, dim(axis, role))) return;
+    sum = b_.add(sum, b_.multiply(b_.iota(dim(axis, role), dtype), b_.integer(scale, dtype)));
+  };
+  add(Role::threads, tiling(axis).run);
+  add(Role::run, 1);
+  add(Role::unroll, tiling(axis).group());
+  return sum;
+}
+
+}  // namespace axle::lower
