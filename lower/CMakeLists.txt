@@ -3,6 +3,7 @@ option(AXLE_STATIC_LLVM "Link LLVM and MLIR statically, for machines that have n
 find_program(AXLE_LLVM_CONFIG NAMES llvm-config-22 llvm-config REQUIRED)
 execute_process(COMMAND ${AXLE_LLVM_CONFIG} --prefix OUTPUT_VARIABLE llvm_prefix OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(MLIR 22.1 CONFIG REQUIRED HINTS ${llvm_prefix})
+set(AXLE_LLVM_TOOLS ${LLVM_TOOLS_BINARY_DIR} PARENT_SCOPE)
 find_program(AXLE_MLIR_TBLGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 
 set(generated_root ${PROJECT_BINARY_DIR}/generated)
@@ -32,6 +33,20 @@ foreach(dialect axle tile)
 endforeach()
 axle_tablegen(axle attrs attrdef -attrdefs-dialect=axle)
 add_custom_target(axle_dialects DEPENDS ${generated_files})
+
+# LLVM, MLIR and the generated dialects, which the compiler keeps from its callers.
+add_library(axle_mlir INTERFACE)
+add_dependencies(axle_mlir axle_dialects)
+target_include_directories(axle_mlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${generated_root})
+if(AXLE_STATIC_LLVM)
+  # The exported CMake targets of both projects name the shared libraries, so this takes the archives themselves.
+  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  list(JOIN archives "," archives)
+  target_link_libraries(axle_mlir INTERFACE "$<LINK_GROUP:RESCAN,${archives}>" z zstd)
+  target_link_options(axle_mlir INTERFACE LINKER:--gc-sections)
+else()
+  target_link_libraries(axle_mlir INTERFACE MLIR LLVM)
+endif()
 
 add_library(
   axle_lower STATIC
@@ -73,23 +88,14 @@ add_library(
   tiling/plan_workspace.cc
   tiling/reducer.cc
   tiling/reuse.cc
+  tiling/reuse_rows.cc
+  tiling/rewrite_nest.cc
   tiling/schedule.cc
   tiling/split_reductions.cc
   tiling/tile_nests.cc)
-add_dependencies(axle_lower axle_dialects)
 target_include_directories(axle_lower PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
                                              $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/trace/include>)
-target_include_directories(axle_lower SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${generated_root})
-target_link_libraries(axle_lower PUBLIC axle_types absl::statusor)
-if(AXLE_STATIC_LLVM)
-  # The exported CMake targets of both projects name the shared libraries, so this takes the archives themselves.
-  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
-  list(JOIN archives "," archives)
-  target_link_libraries(axle_lower PRIVATE "$<LINK_GROUP:RESCAN,${archives}>" z zstd)
-  target_link_options(axle_lower INTERFACE LINKER:--gc-sections)
-else()
-  target_link_libraries(axle_lower PRIVATE MLIR LLVM)
-endif()
+target_link_libraries(axle_lower PUBLIC axle_types absl::statusor PRIVATE axle_mlir)
 target_precompile_headers(axle_lower PRIVATE precompiled.h)
 # The compiler spends its time inside LLVM, so its own code is built for build time.
 target_compile_options(axle_lower PRIVATE -O1 $<$<CXX_COMPILER_ID:Clang>:-Xclang -fno-pch-timestamp>)

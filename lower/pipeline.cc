@@ -79,6 +79,7 @@ absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
 absl::Status Pipeline::to_tiles(mlir::ModuleOp module, const Backend& backend) const {
   const Machine machine = backend.machine();
   Passes passes(module, options_);
+  passes.add("reuse-gathered-rows", reuse_gathered_rows, machine);
   passes.add("split-reductions", split_reductions, machine);
   passes.add("tile-nests", tile_nests, machine);
   passes.add("plan-workspace", plan_workspace);

@@ -109,7 +109,7 @@ void optimise(llvm::Module& module, const Processor& processor) {
       passes,
       "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),"
       "loop(indvars,loop-deletion),simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,adce,simplifycfg),"
-      "function-attrs,globaldce"));
+      "globaldce"));
   passes.run(module, modules);
 }
 
@@ -149,11 +149,17 @@ llvm::Function* pack_arguments(llvm::Function* kernel, std::int64_t packed, llvm
   return wrapper;
 }
 
-llvm::SmallVector<mlir::Attribute> parameter_attributes(mlir::Builder& b, mlir::TypeRange types) {
-  const mlir::NamedAttribute no_alias = b.getNamedAttr(mlir::LLVM::LLVMDialect::getNoAliasAttrName(), b.getUnitAttr());
-  return llvm::map_to_vector(types, [&](mlir::Type type) -> mlir::Attribute {
-    return mlir::isa<mlir::LLVM::LLVMPointerType>(type) ? b.getDictionaryAttr(no_alias) : b.getDictionaryAttr({});
-  });
+void set_parameter_attributes(mlir::FunctionOpInterface function, tile::KernelOp kernel) {
+  using Dialect = mlir::LLVM::LLVMDialect;
+  const auto unit = mlir::UnitAttr::get(kernel.getContext());
+  for (const auto [position, argument] : llvm::enumerate(kernel.getBody()->getArguments().drop_front())) {
+    if (!mlir::isa<tile::BufferType>(argument.getType())) continue;
+    function.setArgAttr(position, Dialect::getNoAliasAttrName(), unit);
+    if (llvm::none_of(argument.getUsers(),
+                      [](mlir::Operation* user) { return mlir::hasEffect<mlir::MemoryEffects::Write>(user); })) {
+      function.setArgAttr(position, Dialect::getReadonlyAttrName(), unit);
+    }
+  }
 }
 
 llvm::SmallVector<mlir::Type> parameter_types(tile::KernelOp kernel, unsigned address_space) {

@@ -8,6 +8,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Support/CodeGen.h>
 #include <mlir/IR/BuiltinOps.h>
+#include <mlir/Interfaces/FunctionInterfaces.h>
 #include <mlir/Transforms/DialectConversion.h>
 
 #include "lower/codegen/backend.h"
@@ -35,8 +36,8 @@ std::string emit_file(llvm::Module& module, const Processor& processor, llvm::Co
 // is its first parameter; the kernel's other parameters follow, and then `extra`.
 llvm::Function* pack_arguments(llvm::Function* kernel, std::int64_t packed, llvm::ArrayRef<llvm::Type*> extra = {});
 
-// The attributes of a kernel's parameters: no buffer overlaps one that the kernel stores to.
-llvm::SmallVector<mlir::Attribute> parameter_attributes(mlir::Builder& b, mlir::TypeRange types);
+// Says which buffers the kernel only reads, and that no buffer overlaps one that it stores to.
+void set_parameter_attributes(mlir::FunctionOpInterface function, tile::KernelOp kernel);
 
 // The types of a kernel's arguments, with buffers as pointers into this address space.
 llvm::SmallVector<mlir::Type> parameter_types(tile::KernelOp kernel, unsigned address_space);

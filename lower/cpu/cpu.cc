@@ -64,7 +64,7 @@ class CpuBackend final : public Backend {
       llvm::SmallVector<mlir::Type> types = parameter_types(kernel, 0);
       types.append(2, b.getI64Type());
       auto function = mlir::func::FuncOp::create(b, kernel.getSymName(), b.getFunctionType(types, {}));
-      function.setAllArgAttrs(parameter_attributes(b, types));
+      set_parameter_attributes(function, kernel);
       b.setInsertionPointToStart(function.addEntryBlock());
       const auto range = function.getArguments().take_back(2);
       auto tasks = mlir::scf::ForOp::create(b, range[0], range[1], integer_constant(b, b.getI64Type(), 1));

@@ -197,7 +197,7 @@ void lower_to_gpu_kernels(mlir::ModuleOp module) {
     auto function = gpu::GPUFuncOp::create(b, kernel.getSymName(), b.getFunctionType(types, {}));
     function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
     function.setKnownBlockSize(llvm::ArrayRef<std::int32_t>{static_cast<std::int32_t>(kernel.getThreads()), 1, 1});
-    function.setAllArgAttrs(parameter_attributes(b, types));
+    set_parameter_attributes(function, kernel);
     b.setInsertionPointToStart(&function.front());
     GpuLowering lowering(b, kernel);
     const Value first = special_register<gpu::BlockIdOp>(b, b.getI64Type());

@@ -175,8 +175,9 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
     }
     return success();
   };
-  return mlir::failure(
-      function.getBody()->walk([&](Operation* op) { return mlir::WalkResult(verify_op(op)); }).wasInterrupted());
+  if (function.getBody()->walk([&](Operation* op) { return mlir::WalkResult(verify_op(op)); }).wasInterrupted())
+    return mlir::failure();
+  return require(function, !function.getOps<OutputOp>().empty(), "has no output");
 }
 
 }  // namespace

@@ -74,6 +74,12 @@ def Tile_ExtentOp : Tile_Op<"extent", [Pure]> {
   let assemblyFormat = "`` $extent attr-dict";
 }
 
+def Tile_DistinctOp : Tile_Op<"distinct"> {
+  let summary = "lists `length` ids with few or no repeats, and gives each one's place in the list and the list's count";
+  let arguments = (ins Tile_Buffer:$ids, Axle_Extent:$length, Tile_Buffer:$list, Tile_Buffer:$places, Tile_Buffer:$count);
+  let assemblyFormat = "$ids `` $length `to` $list `,` $places `,` $count attr-dict `:` type(operands)";
+}
+
 def Tile_LaunchOp : Tile_Op<"launch"> {
   let arguments = (ins FlatSymbolRefAttr:$kernel, Axle_Extent:$tasks, Axle_Extent:$bytes, Axle_Extent:$operations,
                        Variadic<AnyType>:$arguments);
@@ -108,12 +114,22 @@ def Tile_NestOp : Tile_Op<"nest", [NoTerminator, SingleBlock, NoRegionArguments]
   let assemblyFormat = "$region attr-dict";
 }
 
-def Tile_AxisOp : Tile_Op<"axis", [HasParent<"NestOp">]> {
-  let summary = "a loop variable below `extent`; with a `part`, only that part's run of `chunk` values";
-  let arguments = (ins StrAttr:$name, Axle_Extent:$extent, Optional<I64>:$part, OptionalAttr<Axle_Extent>:$chunk);
+def Tile_AxisOp : Tile_Op<"axis", [HasParent<"NestOp">, AttrSizedOperandSegments]> {
+  let summary = "a loop variable below `extent`";
+  let description = [{
+    With a `part`, it takes only that part's run of `chunk` values. With a `limit`, it stays below the i64 there.
+  }];
+  let arguments = (ins StrAttr:$name, Axle_Extent:$extent, Optional<I64>:$part, OptionalAttr<Axle_Extent>:$chunk,
+                       Optional<Tile_Buffer>:$limit);
   // Two axes are two variables however alike they are, yet an unused one is dead.
   let results = (outs Res<I64, "", [MemAlloc]>:$result);
-  let assemblyFormat = "$name `` $extent (`part` $part^ `of` `` $chunk)? attr-dict";
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::llvm::StringRef":$name, "::axle::Extent":$extent,
+                                 "::mlir::Value":$part, "::axle::ir::ExtentAttr":$chunk), [{
+    build($_builder, $_state, type, name, extent, part, chunk, ::mlir::Value());
+  }]>];
+  let assemblyFormat = [{
+    $name `` $extent (`part` $part^ `of` `` $chunk)? (`below` $limit^ `:` qualified(type($limit)))? attr-dict
+  }];
 }
 
 def Tile_ReadOp : Tile_Op<"read", [Pure, HasParent<"NestOp">]> {

@@ -96,7 +96,7 @@ Carries AxisLoops::over_range(int axis, const Range& range, Carries carries, Bod
 // The indices that exist along an axis, for this task's part.
 Range AxisLoops::valid_range(int axis) {
   tile::AxisOp op = nest_.axes[axis];
-  const Value whole = b_.extent(op.getExtent());
+  const Value whole = op.getLimit() ? b_.load({b_.capture(op.getLimit()), b_.integer(0)}) : b_.extent(op.getExtent());
   const std::optional<Extent> chunk = op.getChunk();
   if (!chunk) return {b_.integer(0), whole, nest_.length(axis)};
   const Value begin = b_.multiply(steps_[std::countr_zero(nest_.parts)].start, b_.extent(*chunk));
@@ -113,12 +113,14 @@ Range AxisLoops::range_of(int axis) {
   const Value back = store_misalignment(axis, b_.integer(0));
   if (back) begin = b_.subtract(begin, back);
   const Value end = b_.minimum(b_.add(begin, span), range.end);
-  if (back) begin = b_.minimum(b_.map(ScalarOp::maximum, {begin, b_.integer(0)}), end);
+  if (back) begin = b_.map(ScalarOp::maximum, {begin, b_.integer(0)});
+  if (back || nest_.is_limited(axis)) begin = b_.minimum(begin, end);
   return {begin, end, tiling(axis).span};
 }
 
 bool AxisLoops::divides(int axis, std::int64_t n) const {
   const Extent chunk = tile::AxisOp(nest_.axes[axis]).getChunk().value_or(0);
+  if (n > 1 && nest_.is_limited(axis)) return false;
   return tiling(axis).slack() == 0 && nest_.extent(axis).is_multiple_of(n) && chunk.is_multiple_of(n);
 }
 

@@ -6,18 +6,26 @@ namespace axle::lower {
 
 using mlir::Value;
 
-KernelBuilder::KernelBuilder(tile::NestOp nest, std::int64_t threads, const Extent& tasks)
-    : Builder(nest.getLoc(), nest.getContext()), host_(nest.getLoc(), nest) {
-  kernel = tile::KernelOp::create(*this, "kernel", threads);
-  createBlock(&kernel->getRegion(), {}, getI64Type(), getLoc());
+KernelBuilder::KernelBuilder(mlir::Operation* op, std::int64_t threads, const Extent& tasks)
+    : Builder(op->getLoc(), op->getContext()), host_(op->getLoc(), op) {
+  written_.kernel = tile::KernelOp::create(*this, "kernel", threads);
+  written_.tasks = tasks;
+  createBlock(&written_.kernel->getRegion(), {}, getI64Type(), getLoc());
   capture(host_.extent(tasks));
 }
 
+WrittenKernel KernelBuilder::finish(const Extent& bytes, const Extent& operations) && {
+  written_.bytes = bytes;
+  written_.operations = operations;
+  return std::move(written_);
+}
+
 Value KernelBuilder::capture(Value outer) {
-  const auto position = llvm::find(arguments, outer) - arguments.begin();
-  if (position < std::ssize(arguments)) return kernel->getBody()->getArgument(position + 1);
-  arguments.push_back(outer);
-  return kernel->getBody()->addArgument(outer.getType(), outer.getLoc());
+  mlir::Block* body = written_.kernel->getBody();
+  const auto position = llvm::find(written_.arguments, outer) - written_.arguments.begin();
+  if (position < std::ssize(written_.arguments)) return body->getArgument(position + 1);
+  written_.arguments.push_back(outer);
+  return body->addArgument(outer.getType(), outer.getLoc());
 }
 
 Value KernelBuilder::extent(const Extent& extent) {
@@ -25,6 +33,26 @@ Value KernelBuilder::extent(const Extent& extent) {
   Value& outer = extents_[ir::ExtentAttr::get(context, extent)];
   if (!outer) outer = host_.extent(extent);
   return capture(outer);
+}
+
+Value KernelBuilder::scratch(DType dtype, std::int64_t elements) {
+  const InsertionGuard guard(*this);
+  setInsertionPointToStart(written_.kernel->getBody());
+  return tile::ScratchOp::create(*this, tile::BufferType::get(context, tile::scalar_type(context, dtype)), elements);
+}
+
+Value KernelBuilder::load(const Address& place) {
+  tile::Dims dims(tile::dims_of(place.offset));
+  if (place.along) dims.push_back(*place.along);
+  if (place.mask) llvm::append_range(dims, tile::dims_of(place.mask));
+  const mlir::Type type = tile::value_type(context, tile::dtype_of(place.buffer), dims);
+  return tile::LoadOp::create(*this, type, place.buffer, place.offset, place.mask,
+                              place.along ? place.along->name : nullptr);
+}
+
+void KernelBuilder::store(Value value, const Address& place, bool is_streaming) {
+  tile::StoreOp::create(*this, value, place.buffer, place.offset, place.mask, place.along ? place.along->name : nullptr,
+                        is_streaming);
 }
 
 Carries KernelBuilder::repeat(Value begin, Value end, std::int64_t step, const Carries& carries,

@@ -9,16 +9,39 @@ namespace axle::lower {
 
 using Carries = llvm::SmallVector<mlir::Value>;
 
+struct WrittenKernel {
+  mlir::OwningOpRef<tile::KernelOp> kernel;
+  // Values of the launch program.
+  llvm::SmallVector<mlir::Value> arguments;
+  Extent tasks;
+  Extent bytes;
+  Extent operations;
+};
+
+// Where a tile is in memory, as in tile.load.
+struct Address {
+  mlir::Value buffer;
+  mlir::Value offset;
+  std::optional<tile::TileDim> along = std::nullopt;
+  mlir::Value mask = nullptr;
+};
+
 class KernelBuilder : public tile::Builder {
  public:
-  // Starts an empty kernel that will stand for `nest`.
-  KernelBuilder(tile::NestOp nest, std::int64_t threads, const Extent& tasks);
+  // Starts an empty kernel that will stand for `op`, an op of the launch program.
+  KernelBuilder(mlir::Operation* op, std::int64_t threads, const Extent& tasks);
+  WrittenKernel finish(const Extent& bytes, const Extent& operations) &&;
 
-  mlir::Value task() { return kernel->getBody()->getArgument(0); }
+  mlir::Value task() { return written_.kernel->getBody()->getArgument(0); }
   // The kernel's argument for a value of the launch program.
   mlir::Value capture(mlir::Value outer);
   // The host computes dynamic extents, once for all tasks.
   mlir::Value extent(const Extent& extent);
+
+  // Memory of the task's own; it may be asked for from anywhere in the kernel.
+  mlir::Value scratch(DType dtype, std::int64_t elements);
+  mlir::Value load(const Address& place);
+  void store(mlir::Value value, const Address& place, bool is_streaming = false);
 
   // A loop, unless it is known to be empty. What is remembered inside it is forgotten after it.
   Carries repeat(mlir::Value begin, mlir::Value end, std::int64_t step, const Carries& carries,
@@ -27,12 +50,10 @@ class KernelBuilder : public tile::Builder {
   void remember(mlir::Value scalar, mlir::Value tile) { tiles_.insert(scalar, tile); }
   mlir::Value recall(mlir::Value scalar) const { return tiles_.lookup(scalar); }
 
-  mlir::OwningOpRef<tile::KernelOp> kernel;
-  llvm::SmallVector<mlir::Value> arguments;
-
  private:
   using Scope = llvm::ScopedHashTableScope<mlir::Value, mlir::Value>;
 
+  WrittenKernel written_;
   tile::Builder host_;
   llvm::DenseMap<mlir::Attribute, mlir::Value> extents_;
   llvm::ScopedHashTable<mlir::Value, mlir::Value> tiles_;

@@ -16,13 +16,17 @@ using mlir::Value;
 // Less data than this is likely to be in cache already.
 constexpr std::int64_t least_prefetched_bytes = 1 << 20;
 
-// Where a tile is in memory.
-struct Address {
-  Value buffer;
-  Value offset;
-  std::optional<tile::TileDim> along;
-  Value mask;
-};
+// The least traffic and arithmetic of a nest, from which the runtime judges whether threads will pay.
+std::pair<Extent, Extent> bytes_and_operations(const Nest& nest) {
+  Extent bytes = 0;
+  for (const Access& access : nest.accesses) bytes = bytes + nest.bytes_of(access);
+  Extent operations = 0;
+  for (mlir::Operation& op : *tile::NestOp(nest.op).getBody()) {
+    if (mlir::isa<tile::ReadOp, tile::WriteOp>(op) && !Access(&op).is_scattered()) continue;
+    operations = operations + nest.points(working_axes(nest, &op)) * element_cost(&op);
+  }
+  return {bytes, operations};
+}
 
 class KernelWriter {
  public:
@@ -30,23 +34,22 @@ class KernelWriter {
       : nest_(nest),
         schedule_(schedule),
         machine_(machine),
-        tasks_(AxisLoops::task_count(nest, schedule)),
-        b_(nest.op, schedule.threads, tasks_),
+        b_(nest.op, schedule.threads, AxisLoops::task_count(nest, schedule)),
         loops_(b_, nest, schedule, [this](int axis) { return row_start(axis); }) {}
 
   WrittenKernel write(Value fault) && {
     for (const Value kept : schedule_.kept) {
-      const auto type = tile::BufferType::get(b_.getContext(), kept.getType());
-      scratch_[kept] = tile::ScratchOp::create(b_, type, schedule_.tile_points(nest_, nest_.axes_of(kept)));
+      scratch_[kept] = b_.scratch(tile::dtype_of(kept), schedule_.tile_points(nest_, nest_.axes_of(kept)));
     }
     if (machine_.is_gpu() && must_stop_after_fault()) {
-      const Value check = load({b_.capture(fault), b_.integer(0), {}, {}});
+      const Value check = b_.load({b_.capture(fault), b_.integer(0)});
       const Value is_clear = b_.map(ScalarOp::equal, {check, b_.integer(0)});
       b_.setInsertionPointToStart(mlir::scf::IfOp::create(b_, is_clear, /*withElseRegion=*/false).thenBlock());
     }
     loops_.aligns_stores = nest_.folds.empty();
     loops_.over_grid([&] { write_sweeps(); });
-    return {std::move(b_.kernel), b_.arguments, tasks_};
+    const auto [bytes, operations] = bytes_and_operations(nest_);
+    return std::move(b_).finish(bytes, operations);
   }
 
  private:
@@ -85,9 +88,9 @@ class KernelWriter {
     if (const Value known = b_.recall(scalar)) return known;
     const bool is_kept = scratch_.contains(scalar);
     const bool is_in_scratch = is_kept && age_of(scalar) > 0;
-    const Value result = is_in_scratch ? load(scratch_address(scalar)) : compute(scalar.getDefiningOp());
+    const Value result = is_in_scratch ? b_.load(scratch_address(scalar)) : compute(scalar.getDefiningOp());
     if (is_kept && !is_in_scratch)
-      store(b_.spread(result, loops_.dims_of(nest_.axes_of(scalar))), scratch_address(scalar));
+      b_.store(b_.spread(result, loops_.dims_of(nest_.axes_of(scalar))), scratch_address(scalar));
     b_.remember(scalar, result);
     return result;
   }
@@ -100,7 +103,7 @@ class KernelWriter {
         .Case([&](tile::ReadOp) {
           const Address place = address(Access(op));
           prefetch(Access(op), place);
-          return load(place);
+          return b_.load(place);
         })
         .Case([&](tile::MapOp map) {
           const DType dtype = tile::dtype_of(map);
@@ -165,20 +168,6 @@ class KernelWriter {
     return place;
   }
 
-  Value load(const Address& place) {
-    tile::Dims dims(tile::dims_of(place.offset));
-    if (place.along) dims.push_back(*place.along);
-    if (place.mask) llvm::append_range(dims, tile::dims_of(place.mask));
-    const mlir::Type type = tile::value_type(b_.getContext(), tile::dtype_of(place.buffer), dims);
-    return tile::LoadOp::create(b_, type, place.buffer, place.offset, place.mask,
-                                place.along ? place.along->name : nullptr);
-  }
-
-  void store(Value value, const Address& place, bool is_streaming = false) {
-    tile::StoreOp::create(b_, value, place.buffer, place.offset, place.mask, place.along ? place.along->name : nullptr,
-                          is_streaming);
-  }
-
   // The first sweep over some data asks for what its own loop will soon need. The second finds that in cache, which
   // leaves memory free to fetch the next rows.
   void prefetch(const Access& access, const Address& place) {
@@ -203,21 +192,20 @@ class KernelWriter {
     Address place = address(access);
     if (write.getCondition()) place.mask = b_.both(place.mask, tile_of(write.getCondition()));
     const Extent bytes = nest_.bytes_of(access);
-    if (!place.along || place.mask || !machine_.streams(bytes.bound())) return store(value, place);
-    if (machine_.streams(bytes.least())) return store(value, place, /*is_streaming=*/true);
+    if (!place.along || place.mask || !machine_.streams(bytes.bound())) return b_.store(value, place);
+    if (machine_.streams(bytes.least())) return b_.store(value, place, /*is_streaming=*/true);
     const Value is_large = b_.map(ScalarOp::greater_equal, {b_.extent(bytes), b_.integer(machine_.streaming_bytes)});
     auto choice = mlir::scf::IfOp::create(b_, is_large, /*withElseRegion=*/true);
     const mlir::OpBuilder::InsertionGuard guard(b_);
     for (mlir::Block* branch : {choice.thenBlock(), choice.elseBlock()}) {
       b_.setInsertionPointToStart(branch);
-      store(value, place, branch == choice.thenBlock());
+      b_.store(value, place, branch == choice.thenBlock());
     }
   }
 
   const Nest& nest_;
   const Schedule& schedule_;
   const Machine& machine_;
-  const Extent tasks_;
   KernelBuilder b_;
   AxisLoops loops_;
   llvm::DenseMap<Value, Value> scratch_;

@@ -58,6 +58,7 @@ class Nest {
   mlir::Value variable(int axis) const { return axes[axis]->getResult(0); }
   int number_of(tile::AxisOp axis) const { return static_cast<int>(llvm::find(axes, axis) - axes.begin()); }
   Extent extent(int axis) const { return tile::AxisOp(axes[axis]).getExtent(); }
+  bool is_limited(int axis) const { return tile::AxisOp(axes[axis]).getLimit() != nullptr; }
   // The most values that the axis takes within one task's rows, and at least 1.
   std::int64_t length(int axis) const;
   Extent points(AxisSet set) const;

@@ -2,7 +2,7 @@
 #include <mlir/IR/IRMapping.h>
 
 #include "lower/passes/passes.h"
-#include "lower/tiling/reducer.h"
+#include "lower/tiling/rewrite_nest.h"
 #include "lower/tiling/schedule.h"
 #include "lower/tiling/tiling.h"
 
@@ -12,43 +12,19 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-// A copy of a nest without its writes, placed before it.
-tile::NestOp clone_formulas(tile::NestOp nest, mlir::IRMapping& mapping) {
-  auto copy = mlir::cast<tile::NestOp>(mlir::OpBuilder(nest).clone(*nest, mapping));
-  for (tile::WriteOp write : llvm::make_early_inc_range(copy.getOps<tile::WriteOp>())) write.erase();
-  return copy;
-}
-
 // Without folds, writes along different axes have no loop worth sharing.
 void separate_writes(tile::NestOp op) {
   const Nest nest(op);
   if (!nest.folds.empty() || nest.writes.size() < 2) return;
   for (const Sweep& sweep : nest.writes) {
     mlir::IRMapping mapping;
-    tile::NestOp copy = clone_formulas(op, mapping);
-    for (Operation* write : sweep.ops) mlir::OpBuilder::atBlockEnd(copy.getBody()).clone(*write, mapping);
+    Operation* copy = mlir::OpBuilder(op).clone(*op, mapping);
+    for (Operation* write : op.getOps<tile::WriteOp>()) {
+      if (!llvm::is_contained(sweep.ops, write)) mapping.lookup(write)->erase();
+    }
     erase_dead_ops(copy);
   }
   op.erase();
-}
-
-// Passes the results of `fold` in `producer`, the copy of a nest, through new temporaries with an element for each
-// value of `axes`. Gives their reads, placed before the fold in the nest itself.
-Tuple pass_through_memory(tile::FoldOp fold, tile::NestOp producer, const mlir::IRMapping& mapping,
-                          llvm::ArrayRef<tile::AxisOp> axes) {
-  const auto indices = llvm::map_to_vector(axes, [](tile::AxisOp axis) -> Value { return axis; });
-  const auto copied = llvm::map_to_vector(indices, [&](Value index) { return mapping.lookup(index); });
-  const auto extents = llvm::map_to_vector(axes, [](tile::AxisOp axis) { return axis.getExtent(); });
-  Tuple reads;
-  for (const Value state : fold.getStates()) {
-    tile::Builder b(fold.getLoc(), producer);
-    const Value buffer = b.temporary(tile::dtype_of(state), llvm::product_of(extents, Extent(1)));
-    b.setInsertionPointToEnd(producer.getBody());
-    b.write(mapping.lookup(state), buffer, copied, extents);
-    b.setInsertionPoint(fold);
-    reads.push_back(b.read(buffer, indices, extents));
-  }
-  return reads;
 }
 
 class Splitter {
@@ -99,16 +75,17 @@ class Splitter {
       const Nest nest(op);
       if (nest.folds.empty()) return separate_writes(op);
       if (nest.folds.size() == 1 && nest.writes.back().axes == 0) return split_sweep(op);
-      const auto grid = llvm::map_to_vector(schedule_nest(nest, machine_).in_order(nest.grid),
-                                            [&](int axis) { return nest.axes[axis]; });
-      mlir::IRMapping mapping;
-      const tile::NestOp producer = clone_formulas(op, mapping);
-      for (Operation* fold : nest.folds.front().ops) {
-        fold->replaceAllUsesWith(pass_through_memory(mlir::cast<tile::FoldOp>(fold), producer, mapping, grid));
-      }
-      erase_dead_ops(producer);
+      const Layout rows(llvm::map_to_vector(schedule_nest(nest, machine_).in_order(nest.grid),
+                                            [&](int axis) { return nest.axes[axis]; }));
+      const tile::NestOp first = [&] {
+        Producer producer(op);
+        for (Operation* fold : nest.folds.front().ops) {
+          for (Value state : fold->getResults()) state.replaceAllUsesWith(producer.pass(state, rows));
+        }
+        return producer.nest;
+      }();
       erase_dead_ops(op);
-      split_sweep(producer);
+      split_sweep(first);
     }
   }
 
@@ -133,21 +110,23 @@ class Splitter {
     tile::Builder b(op.getLoc(), op.getContext());
     b.setInsertionPointToStart(op.getBody());
     auto part = tile::AxisOp::create(b, b.getI64Type(), "part", parts, Value(), ir::ExtentAttr());
-    mlir::IRMapping mapping;
-    const tile::NestOp producer = clone_formulas(op, mapping);
-    auto divided = mapping.lookup(nest.axes[axis]->getResult(0)).getDefiningOp<tile::AxisOp>();
-    divided.getPartMutable().assign(mapping.lookup(part.getResult()));
+    Producer producer(op);
+    auto divided = producer.copy_of(nest.variable(axis)).getDefiningOp<tile::AxisOp>();
+    divided.getPartMutable().assign(producer.copy_of(part));
     divided.setChunk(chunk);
 
     auto layout = llvm::map_to_vector(schedule.in_order(nest.grid), [&](int row) { return nest.axes[row]; });
     layout.insert(schedule.axes[loops.back()].has_lanes ? layout.end() : layout.begin(), part);
     for (Operation* inner : sweep.ops) {
       auto fold = mlir::cast<tile::FoldOp>(inner);
-      const Tuple partial = pass_through_memory(fold, producer, mapping, layout);
+      const Layout places(layout);
+      b.setInsertionPoint(fold);
+      const auto partial = llvm::map_to_vector(fold.getStates(), [&](Value state) {
+        return b.read(producer.store(state, places), places.indices, places.extents);
+      });
       fold.getInputsMutable().assign(partial);
       fold.getAxesMutable().assign(part.getResult());
     }
-    erase_dead_ops(producer);
     erase_dead_ops(op);
   }
 

@@ -14,15 +14,19 @@
 namespace axle::lower {
 namespace {
 
-// A load may leave a loop that never runs, since its own mask keeps it in bounds; and what a kernel stores it loads
-// only in another loop over the same axes.
+// A load may leave a loop that never runs, since its own mask keeps it in bounds, but not one that stores to its
+// buffer.
 void hoist_invariants(mlir::scf::ForOp loop) {
+  const auto is_movable = [&](mlir::Operation* op, mlir::Region*) {
+    auto load = mlir::dyn_cast<tile::LoadOp>(op);
+    if (!load) return op->getNumRegions() == 0 && mlir::isPure(op);
+    return llvm::none_of(load.getBuffer().getUsers(), [&](mlir::Operation* user) {
+      return mlir::isa<tile::StoreOp>(user) && loop->isAncestor(user);
+    });
+  };
   mlir::moveLoopInvariantCode(
       loop.getLoopRegions(), [&](mlir::Value value, mlir::Region*) { return loop.isDefinedOutsideOfLoop(value); },
-      [](mlir::Operation* op, mlir::Region*) {
-        return mlir::isa<tile::LoadOp>(op) || (op->getNumRegions() == 0 && mlir::isPure(op));
-      },
-      [&](mlir::Operation* op, mlir::Region*) { loop.moveOutOfLoop(op); });
+      is_movable, [&](mlir::Operation* op, mlir::Region*) { loop.moveOutOfLoop(op); });
 }
 
 void tidy(tile::KernelOp kernel) {
@@ -40,18 +44,6 @@ bool rows_fit_scratch(const Nest& nest, const Machine& machine) {
   return points * size_of(tile::dtype_of(sweep.ops.front()->getResult(0))) <= machine.scratch_bytes;
 }
 
-// The least traffic and arithmetic of a nest, from which the runtime judges whether threads will pay.
-std::pair<Extent, Extent> bytes_and_operations(const Nest& nest) {
-  Extent bytes = 0;
-  for (const Access& access : nest.accesses) bytes = bytes + nest.bytes_of(access);
-  Extent operations = 0;
-  for (mlir::Operation& op : *tile::NestOp(nest.op).getBody()) {
-    if (mlir::isa<tile::ReadOp, tile::WriteOp>(op) && !Access(&op).is_scattered()) continue;
-    operations = operations + nest.points(working_axes(nest, &op)) * element_cost(&op);
-  }
-  return {bytes, operations};
-}
-
 }  // namespace
 
 void tile_nests(mlir::ModuleOp module, const Machine& machine) {
@@ -60,10 +52,7 @@ void tile_nests(mlir::ModuleOp module, const Machine& machine) {
     mlir::OpBuilder b = mlir::OpBuilder::atBlockBegin(program.getBody());
     auto faults = program.getOps<tile::FaultOp>();
     const mlir::Value fault = faults.empty() ? tile::Builder(program.getLoc(), b).fault() : *faults.begin();
-    program.walk([&](tile::NestOp op) {
-      if (rows_fit_scratch(Nest(op), machine)) unstream_exp_sums(op);
-      const Nest nest(op);
-      WrittenKernel written = write_kernel(nest, schedule_nest(nest, machine), machine, fault);
+    const auto replace = [&](mlir::Operation* op, WrittenKernel written) {
       tidy(*written.kernel);
       std::string text;
       llvm::raw_string_ostream stream(text);
@@ -73,10 +62,19 @@ void tile_nests(mlir::ModuleOp module, const Machine& machine) {
         written.kernel->setSymName(entry->second);
         mlir::OpBuilder(program).insert(written.kernel.release());
       }
-      const auto [bytes, operations] = bytes_and_operations(nest);
       b.setInsertionPoint(op);
-      tile::LaunchOp::create(b, op.getLoc(), entry->second, written.tasks, bytes, operations, written.arguments);
-      op.erase();
+      tile::LaunchOp::create(b, op->getLoc(), entry->second, written.tasks, written.bytes, written.operations,
+                             written.arguments);
+      op->erase();
+    };
+    program.walk([&](mlir::Operation* op) {
+      if (auto distinct = mlir::dyn_cast<tile::DistinctOp>(op)) {
+        replace(op, write_kernel(distinct, machine));
+      } else if (auto fused = mlir::dyn_cast<tile::NestOp>(op)) {
+        if (rows_fit_scratch(Nest(fused), machine)) unstream_exp_sums(fused);
+        const Nest nest(fused);
+        replace(op, write_kernel(nest, schedule_nest(nest, machine), machine, fault));
+      }
     });
   }
 }

@@ -6,6 +6,9 @@
 
 namespace axle::lower {
 
+// Where a nest's reductions vary from row to row only through a gathered id, a CPU reduces each distinct row once.
+void reuse_gathered_rows(mlir::ModuleOp module, const Machine& machine);
+
 // Gives more tasks to each nest that has few rows and long reductions, by reducing parts of each row in a nest of their
 // own. Where that depends on dynamic extents, the launch program chooses at each call.
 void split_reductions(mlir::ModuleOp module, const Machine& machine);

@@ -1,4 +1,5 @@
 // Long sums, batches past the limits of a CUDA grid, offsets past 32 bits, and models with several functions.
+#include <cmath>
 #include <cstdlib>
 #include <memory>
 
@@ -31,6 +32,51 @@ TEST_P(Sizes, BatchesMayExceed65535) {
                  },
                  {per_row(f32, [](int row) { return row - 2; }), per_row(i32, [](int row) { return row % 3; }),
                   per_row(f32, [](int row) { return 70'000 - row; })});
+}
+
+// The longest of these rows fit neither registers nor scratch memory, and none is a whole number of vectors.
+TEST_P(Sizes, SoftmaxIsTheSameAtEveryRowLength) {
+  for (const std::int64_t length : {17, 255, 1021, 4099, 16'385, 40'001}) {
+    const std::vector<Dim> dims = {{"row", 1 + 40'000 / length}, {"column", length}};
+    const std::int64_t odd = length / 2;
+    const Real total = 3 * odd + (length - odd);
+    expect_outputs(
+        {Array::tabulate(f32, dims, [&](std::int64_t i) { return i / length % 7 + i % length % 2 * std::log(3.0L); })},
+        [&](Builder, const Values& x) { return Values{nn::softmax(x[0], "column") * static_cast<double>(total)}; },
+        {Array::tabulate(f32, dims, [&](std::int64_t i) { return i % length % 2 == 1 ? 3 : 1; })}, 1e-5);
+  }
+}
+
+// A CPU reduces each distinct row once. Ids 16,384 apart collide in the table by which it finds them.
+TEST_P(Sizes, RepeatedIdsGiveTheirOwnRowsResults) {
+  const Dim vocab{"vocab", 16'400};
+  const Dim column{"column", 400};
+  const std::vector<Dim> tokens = {{"batch", 3}, {"token", 101}};
+  for (const int kinds : {1, 7, 303}) {
+    const auto id = [&](std::int64_t i) { return kinds == 7 ? i % 7 + (i % 3 == 0 ? 16'384 : 0) : i % kinds; };
+    expect_outputs(
+        {Array::tabulate(u8, {vocab, column}, [](std::int64_t i) { return i % 400 == i / 400 % 397 ? 1 : 0; }),
+         Array::tabulate(i64, tokens, id)},
+        [](Builder, const Values& x) { return Values{argmax(gather(x[0], x[1], "vocab"), "column")}; },
+        {Array::tabulate(i32, tokens, [&](std::int64_t i) { return id(i) % 397; })});
+  }
+}
+
+// A CPU stores results of this size past its caches, after stepping to an aligned address in each row.
+TEST_P(Sizes, LargeResultsAreWrittenWholeAtAnyAlignment) {
+  if (GetParam().target != AXLE_CPU) GTEST_SKIP() << "only the CPU has streaming stores";
+  constexpr std::int64_t rows = 1031;
+  constexpr std::int64_t columns = 4099;
+  const std::vector<Dim> dims = {{"row", rows}, {"column", columns}};
+  const Array x = Array::tabulate(i32, dims, [](std::int64_t i) { return i; });
+  const auto expect = [&](const std::function<Value(Value)>& formula, const Array& expected) {
+    expect_outputs({x}, [&](Builder, const Values& inputs) { return Values{formula(inputs[0])}; }, {expected});
+  };
+  expect([](Value v) { return -v; }, Array::tabulate(i32, dims, [](std::int64_t i) { return -i; }));
+  expect([](Value v) { return v - min(v, "column"); },
+         Array::tabulate(i32, dims, [](std::int64_t i) { return i % columns; }));
+  expect([](Value v) { return order(v, "column", "row"); },
+         Array::tabulate(i32, {dims[1], dims[0]}, [](std::int64_t i) { return i % rows * columns + i / rows; }));
 }
 
 TEST_P(Sizes, FunctionsShareParams) {

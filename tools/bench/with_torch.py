@@ -1,7 +1,9 @@
 """The peers that start from a PyTorch module: eager, torch.compile, AOTInductor and ONNX Runtime."""
 
+import ctypes
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -80,7 +82,16 @@ def eager(job: Job) -> Contender:
     return contender(job, lambda: model.formula(*operands), model(*inputs))
 
 
+def let_inductor_vectorise() -> None:
+    """Where SLEEF is a separate library, as on conda-forge, Inductor's probe fails and it emits scalar code."""
+    import torch._inductor.config
+
+    ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / "libtorch_cpu.so"), ctypes.RTLD_GLOBAL)
+    torch._inductor.config.cpp.vec_isa_ok = True
+
+
 def compiled(job: Job) -> Contender:
+    let_inductor_vectorise()
     model, inputs = prepare(job)
     model = torch.compile(model, fullgraph=True, dynamic=False, options={"freezing": True, "max_autotune": job.on_gpu})
     output = model(*inputs)
@@ -96,6 +107,7 @@ def compiled(job: Job) -> Contender:
 
 
 def aot_inductor(job: Job) -> Contender:
+    let_inductor_vectorise()
     model, inputs = prepare(job)
     package = torch._inductor.aoti_compile_and_package(
         torch.export.export(model, inputs),

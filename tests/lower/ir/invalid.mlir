@@ -1,0 +1,161 @@
+// Text that breaks a rule is refused with its line and the rule.
+// RUN: split-file %s %t
+
+// RUN: not %dump %t/missing_axis.mlir 2>&1 | FileCheck %s --check-prefix=MISSING_AXIS
+// MISSING_AXIS: missing_axis.mlir:4: 'axle.reduce' op AxisNotFound: there is no axis 'b'
+
+// RUN: not %dump %t/wrong_result.mlir 2>&1 | FileCheck %s --check-prefix=WRONG_RESULT
+// WRONG_RESULT: 'axle.reduce' op gives i32[], not f32[]
+
+// RUN: not %dump %t/other_extent.mlir 2>&1 | FileCheck %s --check-prefix=OTHER_EXTENT
+// OTHER_EXTENT: 'axle.map' op ShapeMismatch:
+
+// RUN: not %dump %t/no_broadcast.mlir 2>&1 | FileCheck %s --check-prefix=NO_BROADCAST
+// NO_BROADCAST: an operand lacks some of the result's axes; broadcast it first
+
+// RUN: not %dump %t/operand_count.mlir 2>&1 | FileCheck %s --check-prefix=OPERAND_COUNT
+// OPERAND_COUNT: 'axle.map' op add takes 2 operands
+
+// RUN: not %dump %t/repeated_axis.mlir 2>&1 | FileCheck %s --check-prefix=REPEATED_AXIS
+// REPEATED_AXIS: DuplicateAxis:
+
+// RUN: not %dump %t/negative_extent.mlir 2>&1 | FileCheck %s --check-prefix=NEGATIVE_EXTENT
+// NEGATIVE_EXTENT: an extent cannot be negative
+
+// RUN: not %dump %t/unbound_extent.mlir 2>&1 | FileCheck %s --check-prefix=UNBOUND_EXTENT
+// UNBOUND_EXTENT: has the extent up_to(a, 4), which no input of the function has
+
+// RUN: not %dump %t/two_bounds.mlir 2>&1 | FileCheck %s --check-prefix=TWO_BOUNDS
+// TWO_BOUNDS: has two bounds for the dynamic axis 'a'
+
+// RUN: not %dump %t/short_constant.mlir 2>&1 | FileCheck %s --check-prefix=SHORT_CONSTANT
+// SHORT_CONSTANT: has 3 bytes, but its type has 4
+
+// RUN: not %dump %t/large_number.mlir 2>&1 | FileCheck %s --check-prefix=LARGE_NUMBER
+// LARGE_NUMBER: DTypeMismatch: the number is no u8
+
+// RUN: not %dump %t/undeclared_param.mlir 2>&1 | FileCheck %s --check-prefix=UNDECLARED_PARAM
+// UNDECLARED_PARAM: has no axle.weight of its name and type
+
+// RUN: not %dump %t/bad_name.mlir 2>&1 | FileCheck %s --check-prefix=BAD_NAME
+// BAD_NAME: has the name 'x; y', which is no C identifier
+
+// RUN: not %dump %t/repeated_name.mlir 2>&1 | FileCheck %s --check-prefix=REPEATED_NAME
+// REPEATED_NAME: repeats the argument name 'x'
+
+// RUN: not %dump %t/no_output.mlir 2>&1 | FileCheck %s --check-prefix=NO_OUTPUT
+// NO_OUTPUT: has no output
+
+//--- missing_axis.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32, a = 2>
+    %y = axle.reduce sum %x over ["b"] : (!axle.tensor<f32, a = 2>) -> !axle.tensor<f32>
+  }
+}
+
+//--- wrong_result.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32, a = 2>
+    %y = axle.reduce argmax %x over ["a"] : (!axle.tensor<f32, a = 2>) -> !axle.tensor<f32>
+  }
+}
+
+//--- other_extent.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32, a = 2>
+    %y = axle.input "y" : !axle.tensor<f32, a = 3>
+    %z = axle.map add %x, %y : (!axle.tensor<f32, a = 2>, !axle.tensor<f32, a = 3>) -> !axle.tensor<f32, a = 2>
+  }
+}
+
+//--- no_broadcast.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32, a = 2>
+    %y = axle.input "y" : !axle.tensor<f32>
+    %z = axle.map add %x, %y : (!axle.tensor<f32, a = 2>, !axle.tensor<f32>) -> !axle.tensor<f32, a = 2>
+  }
+}
+
+//--- operand_count.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32>
+    %y = axle.map add %x : (!axle.tensor<f32>) -> !axle.tensor<f32>
+  }
+}
+
+//--- repeated_axis.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32, a = 2, a = 3>
+  }
+}
+
+//--- negative_extent.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32, a = -2>
+  }
+}
+
+//--- unbound_extent.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.iota : !axle.tensor<i32, a = up_to(4)>
+  }
+}
+
+//--- two_bounds.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32, a = up_to(4)>
+    %y = axle.input "y" : !axle.tensor<f32, a = up_to(5)>
+  }
+}
+
+//--- short_constant.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.constant "abc" : !axle.tensor<f32, a = 1>
+  }
+}
+
+//--- large_number.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.full(300) : !axle.tensor<u8>
+  }
+}
+
+//--- undeclared_param.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.param "w" : !axle.tensor<f32>
+  }
+}
+
+//--- bad_name.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x; y" : !axle.tensor<f32>
+  }
+}
+
+//--- repeated_name.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32>
+    axle.output "x" %x : !axle.tensor<f32>
+  }
+}
+
+//--- no_output.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32>
+  }
+}
