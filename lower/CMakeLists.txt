@@ -66,11 +66,14 @@ add_library(
   cuda/ptxas.cc
   dialect/axle.cc
   dialect/axle_verify.cc
+  dialect/state_extents.cc
   dialect/tile.cc
   dialect/tile_builder.cc
   fusion/coalesce_axes.cc
   fusion/fuse.cc
   fusion/group.cc
+  fusion/in_place.cc
+  fusion/pieces.cc
   fusion/plan.cc
   import.cc
   passes/erase_dead_ops.cc

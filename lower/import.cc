@@ -16,6 +16,7 @@ std::vector<bool> needed_nodes(const graph::Graph& graph, const graph::Function&
   std::vector<bool> needed(graph.nodes.size());
   for (const NodeId input : function.inputs) needed[input] = true;
   for (const graph::Output& output : function.outputs) needed[output.value] = true;
+  for (const graph::Update& update : function.updates) needed[update.value] = true;
   for (std::size_t id = needed.size(); id-- > 0;) {
     if (!needed[id]) continue;
     for (const NodeId operand : graph.nodes[id].operands) needed[operand] = true;
@@ -47,6 +48,10 @@ struct NodeImporter {
   Value operator()(const graph::Gather& op) const {
     return ir::GatherOp::create(b, type, operands[0], operands[1], op.axis);
   }
+  Value operator()(const graph::Write& op) const {
+    return ir::WriteOp::create(b, type, operands[0], operands[1], operands[2], op.axis);
+  }
+  Value operator()(const graph::Concat& op) const { return ir::ConcatOp::create(b, type, operands, op.axis); }
   Value operator()(graph::Rename /*op*/) const { return ir::RenameOp::create(b, type, operands[0]); }
   Value operator()(graph::Order /*op*/) const { return ir::OrderOp::create(b, type, operands[0]); }
   Value operator()(graph::Broadcast /*op*/) const { return ir::BroadcastOp::create(b, type, operands[0]); }
@@ -83,6 +88,10 @@ void import_function(const graph::Graph& graph, const graph::Function& function,
   for (const graph::Output& output : function.outputs) {
     ir::OutputOp::create(b, location_of(context, output.source), output.name, values[output.value]);
   }
+  for (const graph::Update& update : function.updates) {
+    ir::UpdateOp::create(b, location_of(context, update.source),
+                         std::get<graph::Param>(graph.nodes[update.target].op).name, values[update.value]);
+  }
 }
 
 }  // namespace
@@ -92,8 +101,8 @@ mlir::OwningOpRef<mlir::ModuleOp> import_graph(const graph::Graph& graph, mlir::
   auto b = mlir::OpBuilder::atBlockEnd(module->getBody());
   for (const NodeId id : graph.params) {
     const graph::Node& node = graph.nodes[id];
-    ir::WeightOp::create(b, location_of(context, node.source), std::get<graph::Param>(node.op).name,
-                         ir::NamedType::get(context, node.type));
+    const auto& [name, is_state] = std::get<graph::Param>(node.op);
+    ir::WeightOp::create(b, location_of(context, node.source), name, ir::NamedType::get(context, node.type), is_state);
   }
   for (const graph::Function& function : graph.functions) {
     auto op = ir::FuncOp::create(b, module->getLoc(), function.name);

@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include <llvm/ADT/SetVector.h>
+#include <llvm/ADT/StringSet.h>
+
+#include "lower/dialect/state_extents.h"
 
 namespace axle::lower {
 namespace {
@@ -12,6 +15,12 @@ std::int64_t append(std::vector<T>& items, const T& item, const T*& data, std::i
   items.push_back(item);
   data = items.data();
   return count++;
+}
+
+// Appends the extent if it is new.
+std::int64_t position_in(std::vector<Extent>& extents, const Extent& extent) {
+  if (!llvm::is_contained(extents, extent)) extents.push_back(extent);
+  return llvm::find(extents, extent) - extents.begin();
 }
 
 // The input or param nearest to `value`, which is the one to look at when a check of the value fails.
@@ -37,37 +46,81 @@ Program::Program(mlir::ModuleOp module, AxleTarget target) {
   program_.abi_version = AXLE_ABI_VERSION;
   program_.name = keep(module.getName().value_or(""));
   program_.target = target;
-  for (ir::WeightOp weight : module.getOps<ir::WeightOp>()) {
-    append(weights_, describe(weight.getName(), weight.getType().getValue(), {}), program_.weights,
-           program_.weight_count);
-  }
+  add_weights(module);
   std::vector<AxleFunctionInfo> functions;
-  for (ir::FuncOp function : module.getOps<ir::FuncOp>()) {
-    const std::vector<Extent> dynamic = ir::dynamic_extents(function);
-    std::vector<AxleTensorInfo> arguments;
-    for (ir::InputOp input : function.getOps<ir::InputOp>()) {
-      arguments.push_back(describe(input.getName(), ir::type_of(input), dynamic));
-    }
-    const std::int64_t inputs = std::ssize(arguments);
-    for (ir::OutputOp output : function.getOps<ir::OutputOp>()) {
-      arguments.push_back(describe(output.getName(), ir::type_of(output.getValue()), dynamic));
-    }
-    functions.push_back(
-        {keep(function.getName()), inputs, std::ssize(arguments) - inputs, keep(arguments), std::ssize(dynamic)});
-  }
+  for (const ir::FuncOp function : module.getOps<ir::FuncOp>()) functions.push_back(describe(function));
   program_.function_count = std::ssize(functions);
   program_.functions = keep(functions);
 }
 
-AxleTensorInfo Program::describe(std::string_view name, const TensorType& type, std::span<const Extent> dynamic) {
+void Program::add_weights(mlir::ModuleOp module) {
+  llvm::StringSet<> updated;
+  module.walk([&](ir::UpdateOp update) { updated.insert(update.getName()); });
+  std::vector<Extent> dynamic = ir::state_extents(module);
+  const auto add = [&](std::string_view name, const TensorType& type, AxleWeightKind kind) {
+    AxleTensorInfo weight = describe(name, type, dynamic);
+    weight.kind = kind;
+    append(weights_, weight, program_.weights, program_.weight_count);
+  };
+  for (ir::WeightOp weight : module.getOps<ir::WeightOp>()) {
+    const AxleWeightKind as_param = updated.contains(weight.getName()) ? AXLE_UPDATED_PARAM : AXLE_READ_ONLY;
+    add(weight.getName(), weight.getType().getValue(), weight.getState() ? AXLE_STATE : as_param);
+  }
+  if (!dynamic.empty()) add("", {DType::i64, {{"extent", std::ssize(dynamic)}}}, AXLE_STATE_EXTENTS);
+}
+
+AxleFunctionInfo Program::describe(ir::FuncOp function) {
+  std::vector<Extent> dynamic = ir::dynamic_extents(function);
+  const std::int64_t given = std::ssize(dynamic);
+  std::vector<AxleTensorInfo> arguments;
+  for (ir::InputOp input : function.getOps<ir::InputOp>()) {
+    arguments.push_back(describe(input.getName(), ir::type_of(input), dynamic));
+  }
+  const std::int64_t inputs = std::ssize(arguments);
+  for (ir::OutputOp output : function.getOps<ir::OutputOp>()) {
+    arguments.push_back(describe(output.getName(), ir::type_of(output.getValue()), dynamic));
+  }
+  const std::vector<Extent> from_inputs = ir::input_extents(function);
+  std::vector<AxleStateExtent> state;
+  for (const ir::StateExtentUse& use : ir::state_extent_uses(function)) {
+    const bool is_taken = use.is_needed || !llvm::is_contained(from_inputs, use.extent);
+    state.push_back(
+        {is_taken ? position_in(dynamic, use.extent) : -1, use.after ? position_in(dynamic, *use.after) : -1});
+  }
+  std::vector<AxleFormula> formulas;
+  for (const Extent& extent : std::vector(dynamic.begin() + given, dynamic.end()))
+    formulas.push_back(describe(extent, dynamic));
+  return {keep(function.getName()),
+          inputs,
+          std::ssize(arguments) - inputs,
+          keep(arguments),
+          given,
+          std::ssize(formulas),
+          keep(formulas),
+          std::ssize(state),
+          keep(state)};
+}
+
+AxleFormula Program::describe(const Extent& extent, std::vector<Extent>& dynamic) {
+  std::vector<AxleTerm> terms = {{extent.constant(), 0, nullptr}};
+  for (const Extent::Term& term : extent.terms()) {
+    std::vector<std::int64_t> factors;
+    factors.reserve(term.factors.size());
+    for (const auto& factor : term.factors) {
+      factors.push_back(position_in(dynamic, Extent::dynamic(factor->origin, factor->bound)));
+    }
+    terms.push_back({term.coefficient, std::ssize(factors), keep(factors)});
+  }
+  return {std::ssize(terms), keep(terms)};
+}
+
+AxleTensorInfo Program::describe(std::string_view name, const TensorType& type, std::vector<Extent>& dynamic) {
   std::vector<AxleAxisInfo> axes;
   axes.reserve(type.dims.size());
   for (const Dim& dim : type.dims) {
-    const std::int64_t position =
-        dim.extent.is_static() ? -1 : std::ranges::find(dynamic, dim.extent) - dynamic.begin();
-    axes.push_back({keep(dim.name), dim.size(), position});
+    axes.push_back({keep(dim.name), dim.size(), dim.extent.is_static() ? -1 : position_in(dynamic, dim.extent)});
   }
-  return {keep(name), static_cast<std::int64_t>(type.dtype), std::ssize(axes), keep(axes), nullptr};
+  return {keep(name), static_cast<std::int64_t>(type.dtype), std::ssize(axes), keep(axes), nullptr, AXLE_READ_ONLY};
 }
 
 std::int64_t Program::add_check(mlir::Operation* op) {
@@ -76,6 +129,9 @@ std::int64_t Program::add_check(mlir::Operation* op) {
   if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) {
     kind = AXLE_CHECK_INDEX;
     axis = gather.getAxis();
+  } else if (auto write = mlir::dyn_cast<ir::WriteOp>(op)) {
+    kind = AXLE_CHECK_RANGE;
+    axis = write.getAxis();
   } else if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(op)) {
     kind = AXLE_CHECK_NOT_EMPTY;
     axis = ir::names_in(reduce.getAxes()).front();
@@ -86,7 +142,8 @@ std::int64_t Program::add_check(mlir::Operation* op) {
 }
 
 std::int64_t Program::add_constant(const TensorType& type, std::string_view bytes) {
-  AxleTensorInfo constant = describe("", type, {});
+  std::vector<Extent> none;
+  AxleTensorInfo constant = describe("", type, none);
   constant.data = keep(bytes);
   return append(weights_, constant, program_.weights, program_.weight_count);
 }

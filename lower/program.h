@@ -16,13 +16,14 @@ namespace axle::lower {
 
 class Program {
  public:
-  // Describes the params and functions of a module in the axle dialect, in its order.
+  // Describes the weights and functions of a module in the axle dialect, in its order. If state has dynamic extents,
+  // AXLE_STATE_EXTENTS follows the module's weights.
   Program(mlir::ModuleOp module, AxleTarget target);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
-  // Describes how `op` can fail: a gather, an integer division or remainder, or an argmax or argmin. The result is the
-  // value of AxleFault.check that reports it.
+  // Describes how `op` can fail: a gather, a write, an integer division or remainder, or an argmax or argmin. The
+  // result is the value of AxleFault.check that reports it.
   std::int64_t add_check(mlir::Operation* op);
   // The result is a position in AxleProgram.weights.
   std::int64_t add_constant(const TensorType& type, std::string_view bytes);
@@ -42,7 +43,11 @@ class Program {
   const AxleProgram& get() const { return program_; }
 
  private:
-  AxleTensorInfo describe(std::string_view name, const TensorType& type, std::span<const Extent> dynamic);
+  void add_weights(mlir::ModuleOp module);
+  AxleFunctionInfo describe(ir::FuncOp function);
+  AxleFormula describe(const Extent& extent, std::vector<Extent>& dynamic);
+  // Appends to `dynamic` the dynamic extents that it lacks.
+  AxleTensorInfo describe(std::string_view name, const TensorType& type, std::vector<Extent>& dynamic);
 
   llvm::BumpPtrAllocator storage_;
   AxleProgram program_ = {};

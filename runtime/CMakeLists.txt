@@ -7,6 +7,7 @@ add_library(axle_runtime STATIC
   model.cc
   session.cc
   shape.cc
+  state.cc
   cpu/cpu_device.cc
   cpu/machine.cc
   cpu/thread_pool.cc

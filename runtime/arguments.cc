@@ -11,8 +11,6 @@
 namespace axle::runtime {
 namespace {
 
-constexpr i64 unbound = -1;
-
 const char* role_of(const AxleFunctionInfo& function, i64 position) {
   return position < function.input_count ? "input" : "output";
 }
@@ -38,21 +36,22 @@ void check_count(const AxleFunctionInfo& function, const AxleTensor* tensors, i6
                              info.rank, " [", axes, "]"});
 }
 
-// The input that gave a dynamic extent its value.
+// The input that gave a dynamic extent its value, or nothing.
 std::string origin_of(const AxleFunctionInfo& function, i64 dynamic) {
   for (i64 i = 0; i < function.input_count; ++i) {
     for (const AxleAxisInfo& axis : std::span(function.arguments[i].axes, function.arguments[i].rank)) {
       if (axis.dynamic == dynamic) return join({"axis '", axis.name, "' of ", label_of(function, i)});
     }
   }
-  return "the inputs";
+  return "";
 }
 
 [[noreturn]] void fail_extent(const AxleFunctionInfo& function, i64 position, const AxleAxisInfo& axis, i64 found,
                               i64 expected) {
-  const std::string rule = axis.dynamic < 0      ? join({"it must be ", expected})
-                           : expected == unbound ? join({"it must be from 0 to its bound ", axis.size})
-                                                 : join({origin_of(function, axis.dynamic), " has extent ", expected});
+  const std::string origin = axis.dynamic < 0 ? "" : origin_of(function, axis.dynamic);
+  const std::string rule = expected == unbound ? join({"it must be from 0 to its bound ", axis.size})
+                           : origin.empty()    ? join({"it must be ", expected})
+                                               : join({origin, " has extent ", expected});
   fail(AXLE_SHAPE_MISMATCH,
        {"axis '", axis.name, "' of ", label_of(function, position), " has extent ", found, ", but ", rule});
 }
@@ -75,9 +74,8 @@ const AxleFunctionInfo& function_at(const AxleProgram& program, i64 function) {
   return program.functions[function];
 }
 
-void Arguments::bind_shapes(const AxleFunctionInfo& function, std::span<const AxleTensor> tensors) {
-  extents_.assign(function.dynamic_count, unbound);
-  for (i64 i = 0; i < std::ssize(tensors); ++i) {
+void Arguments::bind_shapes(const AxleFunctionInfo& function, const AxleTensor* tensors, i64 begin, i64 end) {
+  for (i64 i = begin; i < end; ++i) {
     const AxleTensor& tensor = tensors[i];
     const AxleTensorInfo& info = function.arguments[i];
     check_description(tensor, role_of(function, i), info.name);
@@ -98,14 +96,57 @@ void Arguments::bind_shapes(const AxleFunctionInfo& function, std::span<const Ax
   }
 }
 
-void Arguments::bind_inputs(const AxleFunctionInfo& function, const AxleTensor* inputs, i64 count) {
-  check_count(function, inputs, count, function.input_count, "inputs");
-  bind_shapes(function, std::span(inputs, count));
+void Arguments::bind_state(const AxleFunctionInfo& function, std::span<const StateExtent> state) {
+  for (std::size_t i = 0; i < state.size(); ++i) {
+    const i64 position = function.state_extents[i].before;
+    if (position < 0) continue;
+    const auto& [name, axis, value] = state[i];
+    i64& extent = extents_[position];
+    if (extent == unbound) {
+      extent = std::max<i64>(value, 0);
+    } else if (value != unbound && value != extent) {
+      fail(AXLE_SHAPE_MISMATCH, {origin_of(function, position), " has extent ", extent, ", but axis '", axis->name,
+                                 "' of state '", name, "' has extent ", value, "; reset the session to change it"});
+    }
+  }
 }
 
-void Arguments::bind(const AxleFunctionInfo& function, const AxleTensor* arguments, i64 count) {
+i64 Arguments::evaluate(const AxleFormula& formula) const {
+  i64 sum = 0;
+  for (const AxleTerm& term : std::span(formula.terms, formula.term_count)) {
+    i64 product = term.coefficient;
+    for (const i64 factor : std::span(term.factors, term.factor_count)) {
+      if (extents_[factor] == unbound) return unbound;
+      product *= extents_[factor];
+    }
+    sum += product;
+  }
+  return sum;
+}
+
+void Arguments::bind_inputs(const AxleFunctionInfo& function, const AxleTensor* inputs, i64 count,
+                            std::span<const StateExtent> state) {
+  check_count(function, inputs, count, function.input_count, "inputs");
+  extents_.assign(function.dynamic_count, unbound);
+  bind_shapes(function, inputs, 0, count);
+  bind_state(function, state);
+  for (const AxleFormula& formula : std::span(function.formulas, function.formula_count)) {
+    extents_.push_back(evaluate(formula));
+  }
+}
+
+void Arguments::bind(const AxleFunctionInfo& function, const AxleTensor* arguments, i64 count,
+                     std::span<const StateExtent> state) {
   check_count(function, arguments, count, function.input_count + function.output_count, "arguments");
-  bind_shapes(function, std::span(arguments, count));
+  bind_inputs(function, arguments, function.input_count, state);
+  for (std::size_t i = 0; i < state.size(); ++i) {
+    const i64 position = function.state_extents[i].after;
+    if (position < 0 || extents_[position] <= state[i].axis->size) continue;
+    fail(AXLE_INDEX_OUT_OF_RANGE,
+         {"axis '", state[i].axis->name, "' of state '", state[i].state, "' would have extent ", extents_[position],
+          ", but its bound is ", state[i].axis->size});
+  }
+  bind_shapes(function, arguments, function.input_count, count);
   data_.resize(count);
   bytes_.resize(count);
   for (i64 i = 0; i < count; ++i) {
@@ -136,6 +177,26 @@ void Arguments::check_overlap(const AxleFunctionInfo& function) const {
   }
 }
 
+void find_output_extents(const AxleProgram* program, i64 function, const AxleTensor* inputs, i64 input_count,
+                         i64 output, i64* extents, std::span<const StateExtent> state) {
+  check_program(program);
+  const AxleFunctionInfo& info = function_at(*program, function);
+  if (output < 0 || output >= info.output_count) {
+    fail(AXLE_INVALID_ARGUMENT,
+         {"function '", info.name, "' has no output number ", output, "; it has ", info.output_count});
+  }
+  Arguments arguments;
+  arguments.bind_inputs(info, inputs, input_count, state);
+  const AxleTensorInfo& result = info.arguments[info.input_count + output];
+  if (result.rank > 0) require(extents, "extents");
+  for (i64 i = 0; i < result.rank; ++i) {
+    extents[i] = arguments.extent_of(result.axes[i]);
+    if (extents[i] != unbound) continue;
+    fail(AXLE_INVALID_ARGUMENT, {"axis '", result.axes[i].name, "' of output '", result.name,
+                                 "' depends on state; ask axle_session_output_extents"});
+  }
+}
+
 }  // namespace axle::runtime
 
 int64_t axle_find_function(const AxleProgram* program, const char* name) {
@@ -149,17 +210,5 @@ int64_t axle_find_function(const AxleProgram* program, const char* name) {
 AxleStatus* axle_output_extents(const AxleProgram* program, int64_t function, const AxleTensor* inputs,
                                 int64_t input_count, int64_t output, int64_t* extents) {
   using namespace axle::runtime;
-  return guarded([&] {
-    check_program(program);
-    const AxleFunctionInfo& info = function_at(*program, function);
-    if (output < 0 || output >= info.output_count) {
-      fail(AXLE_INVALID_ARGUMENT,
-           {"function '", info.name, "' has no output number ", output, "; it has ", info.output_count});
-    }
-    Arguments arguments;
-    arguments.bind_inputs(info, inputs, input_count);
-    const AxleTensorInfo& result = info.arguments[info.input_count + output];
-    if (result.rank > 0) require(extents, "extents");
-    for (int64_t i = 0; i < result.rank; ++i) extents[i] = arguments.extent_of(result.axes[i]);
-  });
+  return guarded([&] { find_output_extents(program, function, inputs, input_count, output, extents, {}); });
 }

@@ -15,13 +15,26 @@ void check_program(const AxleProgram* program);
 
 const AxleFunctionInfo& function_at(const AxleProgram& program, i64 function);
 
+// The value of a dynamic extent that nothing has given yet.
+inline constexpr i64 unbound = -1;
+
+// One of a session's state extents, with the first state that has it.
+struct StateExtent {
+  const char* state;
+  const AxleAxisInfo* axis;
+  i64 value;
+};
+
 // The checked arguments of one call. Reusing it for the next allocates nothing.
 class Arguments {
  public:
-  // Checks the types and extents of the inputs, and learns the dynamic extents.
-  void bind_inputs(const AxleFunctionInfo& function, const AxleTensor* inputs, i64 count);
-  // Also checks the outputs, and where all the data lies.
-  void bind(const AxleFunctionInfo& function, const AxleTensor* arguments, i64 count);
+  // Checks the types and extents of the inputs, and learns the dynamic extents. Without `state`, those that depend on
+  // it stay unbound.
+  void bind_inputs(const AxleFunctionInfo& function, const AxleTensor* inputs, i64 count,
+                   std::span<const StateExtent> state);
+  // Also checks the outputs, where all the data lies, and that state stays within its bounds.
+  void bind(const AxleFunctionInfo& function, const AxleTensor* arguments, i64 count,
+            std::span<const StateExtent> state);
 
   i64 extent_of(const AxleAxisInfo& axis) const { return axis.dynamic < 0 ? axis.size : extents_[axis.dynamic]; }
   const i64* extents() const { return extents_.data(); }
@@ -29,12 +42,18 @@ class Arguments {
   std::span<const i64> bytes() const { return bytes_; }
 
  private:
-  void bind_shapes(const AxleFunctionInfo& function, std::span<const AxleTensor> tensors);
+  void bind_shapes(const AxleFunctionInfo& function, const AxleTensor* tensors, i64 begin, i64 end);
+  void bind_state(const AxleFunctionInfo& function, std::span<const StateExtent> state);
+  i64 evaluate(const AxleFormula& formula) const;
   void check_overlap(const AxleFunctionInfo& function) const;
 
   std::vector<i64> extents_;
   std::vector<void*> data_;
   std::vector<i64> bytes_;
 };
+
+// What axle_output_extents and axle_session_output_extents do.
+void find_output_extents(const AxleProgram* program, i64 function, const AxleTensor* inputs, i64 input_count,
+                         i64 output, i64* extents, std::span<const StateExtent> state);
 
 }  // namespace axle::runtime

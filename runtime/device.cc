@@ -54,6 +54,11 @@ void Executor::raise(const AxleFault& failed) const {
     fail(AXLE_INDEX_OUT_OF_RANGE,
          {subject("an index is "), failed.value, ", but axis '", check.axis, "' has extent ", failed.bound, source});
   }
+  if (check.kind == AXLE_CHECK_RANGE) {
+    fail(AXLE_INDEX_OUT_OF_RANGE,
+         {subject("a start is "), failed.value, ", but the range from there must lie within axis '", check.axis,
+          "' of extent ", failed.bound, source});
+  }
   if (check.kind == AXLE_CHECK_DIVISOR) {
     fail(AXLE_DIVISION_BY_ZERO, {subject("a divisor is "), "0 in an integer division", source});
   }

@@ -41,6 +41,8 @@ class GivenWeights {
     }
   }
 
+  bool has(const AxleTensorInfo& weight) const { return tensors_.contains(weight.name); }
+
   const Given& find(const AxleTensorInfo& param) const {
     if (const auto found = tensors_.find(param.name); found != tensors_.end()) return found->second;
     const std::string reason = path_ != nullptr   ? join({"'", path_, "' has no tensor of that name"})
@@ -88,13 +90,14 @@ class GivenWeights {
 // Returns the order in which the given axes make the param's.
 std::vector<int> check_fit(const Given& given, const AxleTensorInfo& param) {
   const DType dtype = dtype_in(param);
+  const char* but = param.kind == AXLE_STATE ? ", but the state is " : ", but the param is ";
   if (given.dtype != dtype && !(given.dtype && is_float(*given.dtype) && is_float(dtype))) {
-    fail(AXLE_DTYPE_MISMATCH, {given.label, " is ", given.type_name, ", but the param is ", name_of(dtype)});
+    fail(AXLE_DTYPE_MISMATCH, {given.label, " is ", given.type_name, but, name_of(dtype)});
   }
   const Shape expected = shape_of(param);
   const auto order = axis_order(given.shape, expected.axes);
   if (!order || permuted(given.shape.extents, *order) != expected.extents) {
-    fail(AXLE_SHAPE_MISMATCH, {given.label, " is ", describe(given.shape), ", but the param is ", describe(expected)});
+    fail(AXLE_SHAPE_MISMATCH, {given.label, " is ", describe(given.shape), but, describe(expected)});
   }
   return *order;
 }
@@ -118,16 +121,47 @@ void copy_elements(const Given& given, DType dtype, std::byte* out) {
   }
 }
 
-i64 bytes_of(const AxleTensorInfo& weight) {
-  return checked_bytes(shape_of(weight).extents, size_of(dtype_in(weight)), weight.name);
-}
-
 void load_param(const Given& given, const AxleTensorInfo& param, std::byte* out) {
   const std::vector<int> order = check_fit(given, param);
   if (std::ranges::is_sorted(order)) return copy_elements(given, dtype_in(param), out);
   const Buffer staged = allocate_host(bytes_of(param));
   copy_elements(given, dtype_in(param), staged.data());
   transpose(staged.data(), given.shape.extents, order, size_of(dtype_in(param)), out);
+}
+
+// Given state may be shorter than its bounds. `extents` are as in AXLE_STATE_EXTENTS, and learn from it.
+void load_state(const Given& given, const AxleTensorInfo& state, std::span<i64> extents, std::byte* out) {
+  std::vector<AxleAxisInfo> axes(state.axes, state.axes + state.rank);
+  const Shape bounds = shape_of(state);
+  const auto order = axis_order(given.shape, bounds.axes);
+  for (std::size_t i = 0; order && i < axes.size(); ++i) {
+    if (axes[i].dynamic < 0) continue;
+    i64& known = extents[axes[i].dynamic];
+    axes[i].size = known > 0 ? known - 1 : std::min(axes[i].size, given.shape.extents[(*order)[i]]);
+    // A session saves an extent that nothing has set as 0.
+    if (axes[i].size > 0) known = 1 + axes[i].size;
+  }
+  AxleTensorInfo dense = state;
+  dense.axes = axes.data();
+  const Buffer staged = allocate_host(bytes_of(dense));
+  load_param(given, dense, staged.data());
+  std::fill_n(out, bytes_of(state), std::byte{0});
+  copy_corner(staged.data(), shape_of(dense).extents, out, bounds.extents, size_of(dtype_in(state)));
+}
+
+std::vector<Buffer> load_initial_values(const AxleProgram& program, const GivenWeights& given) {
+  std::vector<Buffer> values(program.weight_count);
+  std::vector<i64> extents(program.function_count > 0 ? program.functions[0].state_extent_count : 0);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const AxleTensorInfo& weight = program.weights[i];
+    if (weight.kind == AXLE_READ_ONLY || (weight.kind == AXLE_STATE && !given.has(weight))) continue;
+    values[i] = allocate_host(bytes_of(weight));
+    if (weight.kind == AXLE_UPDATED_PARAM) load_param(given.find(weight), weight, values[i].data());
+    if (weight.kind == AXLE_STATE) load_state(given.find(weight), weight, extents, values[i].data());
+    // It follows all the state.
+    if (weight.kind == AXLE_STATE_EXTENTS) std::ranges::copy(std::as_bytes(std::span(extents)), values[i].data());
+  }
+  return values;
 }
 
 std::unique_ptr<Device> make_device(const AxleProgram& program, const AxleModelOptions& options) {
@@ -148,15 +182,17 @@ LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& opt
   // Every mistake that headers show is reported before any data is read.
   for (const AxleTensorInfo& weight : weights) {
     offsets_.push_back(round_up(size, AXLE_ALIGNMENT));
-    size = offsets_.back() + bytes_of(weight);
-    if (weight.data != nullptr) continue;
-    check_fit(given.find(weight), weight);
+    if (weight.kind == AXLE_READ_ONLY) size = offsets_.back() + bytes_of(weight);
+    if (weight.data != nullptr || weight.kind == AXLE_STATE_EXTENTS) continue;
+    if (weight.kind != AXLE_STATE) check_fit(given.find(weight), weight);
     unused.erase(weight.name);
   }
   unused_.assign(unused.begin(), unused.end());
+  initial_ = load_initial_values(program, given);
 
   Buffer host = allocate_host(size);
   for (std::size_t i = 0; i < weights.size(); ++i) {
+    if (weights[i].kind != AXLE_READ_ONLY) continue;
     std::byte* out = host.data() + offsets_[i];
     if (weights[i].data == nullptr) {
       load_param(given.find(weights[i]), weights[i], out);
@@ -168,16 +204,15 @@ LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& opt
   for (const i64 offset : offsets_) weights_.push_back(memory_.data() + offset);
 }
 
-void LoadedModel::save(const std::string& path) const {
+void LoadedModel::save(const std::string& path, std::vector<TensorToSave> tensors) const {
   const Buffer host = device_->download(memory_);
-  std::vector<TensorToSave> params;
   for (std::size_t i = 0; i < offsets_.size(); ++i) {
     const AxleTensorInfo& weight = device_->program.weights[i];
-    if (weight.data != nullptr) continue;
-    params.push_back(
+    if (weight.data != nullptr || weight.kind != AXLE_READ_ONLY) continue;
+    tensors.push_back(
         {weight.name, dtype_in(weight), shape_of(weight), std::span(host.data() + offsets_[i], bytes_of(weight))});
   }
-  save_safetensors(path, params);
+  save_safetensors(path, tensors);
 }
 
 }  // namespace axle::runtime

@@ -10,26 +10,47 @@
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/model.h"
+#include "runtime/state.h"
 
 using namespace axle::runtime;
 
 struct AxleSession {
   AxleSession(std::shared_ptr<const LoadedModel> loaded, const AxleSessionOptions& options)
-      : model(std::move(loaded)), options(options), executor(model->device().make_executor(options)) {}
+      : model(std::move(loaded)), options(options), state(*model), executor(model->device().make_executor(options)) {}
 
-  Call bind(int64_t function, const AxleTensor* tensors, int64_t count) {
-    arguments.bind(function_at(model->device().program, function), tensors, count);
-    return {function, model->weights(), arguments};
+  void call(void (Executor::*run)(const Call&), int64_t function, const AxleTensor* tensors, int64_t count) {
+    const AxleFunctionInfo& info = function_at(model->device().program, function);
+    arguments.bind(info, tensors, count, state.extents());
+    report_checks([&] { (*executor.*run)({function, state.weights(), arguments}); });
+    state.advance(info, arguments);
+  }
+
+  // A device skips the updates of every call from the one that fails a check until the report.
+  void report_checks(const auto& body) {
+    try {
+      body();
+    } catch (const AxleStatus& status) {
+      if (status.kind == AXLE_INDEX_OUT_OF_RANGE || status.kind == AXLE_DIVISION_BY_ZERO ||
+          status.kind == AXLE_EMPTY_AXIS) {
+        state.recall_extents(*executor);
+      }
+      throw;
+    }
   }
 
   std::shared_ptr<const LoadedModel> model;
   AxleSessionOptions options;
   std::map<void*, Buffer> allocations;
+  SessionState state;
   std::unique_ptr<Executor> executor;  // destroyed before the memory, since it waits for the calls that use it
   Arguments arguments;
   std::atomic<bool> busy = false;
   bool ended = false;
 };
+
+std::span<const StateExtent> axle::runtime::state_extents_of(const AxleSession& session) {
+  return session.state.extents();
+}
 
 namespace {
 
@@ -71,7 +92,9 @@ AxleStatus* axle_session_create(const AxleModel* model, const AxleSessionOptions
     require(session, "session");
     *session = nullptr;
     require(model, "model");
-    *session = new AxleSession(model->loaded, options == nullptr ? AxleSessionOptions{} : *options);
+    auto created = std::make_unique<AxleSession>(model->loaded, options == nullptr ? AxleSessionOptions{} : *options);
+    created->state.reset(*created->executor);
+    *session = created.release();
   });
 }
 
@@ -79,12 +102,18 @@ AxleStatus* axle_session_copy(AxleSession* session, const AxleSessionOptions* op
   if (copy != nullptr) *copy = nullptr;
   return exclusively(session, [&] {
     require(copy, "copy");
-    *copy = new AxleSession(session->model, options == nullptr ? session->options : *options);
+    auto created = std::make_unique<AxleSession>(session->model, options == nullptr ? session->options : *options);
+    session->executor->wait();
+    created->state.copy_from(session->state, *created->executor);
+    *copy = created.release();
   });
 }
 
 AxleStatus* axle_session_reset(AxleSession* session) {
-  return exclusively(session, [&] { session->executor->take_fault(); });
+  return exclusively(session, [&] {
+    session->executor->take_fault();
+    session->state.reset(*session->executor);
+  });
 }
 
 void axle_session_destroy(AxleSession* session) { delete session; }
@@ -92,22 +121,29 @@ void axle_session_destroy(AxleSession* session) { delete session; }
 AxleStatus* axle_session_save(AxleSession* session, const char* path) {
   return exclusively(session, [&] {
     require(path, "path");
-    session->model->save(path);
+    session->state.save(path, *session->executor);
+  });
+}
+
+AxleStatus* axle_session_output_extents(AxleSession* session, int64_t function, const AxleTensor* inputs,
+                                        int64_t input_count, int64_t output, int64_t* extents) {
+  return exclusively(session, [&] {
+    find_output_extents(&session->model->device().program, function, inputs, input_count, output, extents,
+                        session->state.extents());
   });
 }
 
 AxleStatus* axle_call(AxleSession* session, int64_t function, const AxleTensor* arguments, int64_t argument_count) {
-  return exclusively(session, [&] { session->executor->call(session->bind(function, arguments, argument_count)); });
+  return exclusively(session, [&] { session->call(&Executor::call, function, arguments, argument_count); });
 }
 
 AxleStatus* axle_call_host(AxleSession* session, int64_t function, const AxleTensor* arguments,
                            int64_t argument_count) {
-  return exclusively(session,
-                     [&] { session->executor->call_host(session->bind(function, arguments, argument_count)); });
+  return exclusively(session, [&] { session->call(&Executor::call_host, function, arguments, argument_count); });
 }
 
 AxleStatus* axle_sync(AxleSession* session) {
-  return exclusively(session, [&] { session->executor->sync(); });
+  return exclusively(session, [&] { session->report_checks([&] { session->executor->sync(); }); });
 }
 
 AxleStatus* axle_device_allocate(AxleSession* session, int64_t bytes, void** data) {

@@ -18,6 +18,10 @@ Shape shape_of(const AxleTensorInfo& info) {
   return shape;
 }
 
+i64 bytes_of(const AxleTensorInfo& info) {
+  return checked_bytes(shape_of(info).extents, size_of(dtype_in(info)), info.name);
+}
+
 std::string describe(const Shape& shape) {
   std::string text = "[";
   for (std::size_t i = 0; i < shape.extents.size(); ++i) {

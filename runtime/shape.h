@@ -20,6 +20,7 @@ struct Shape {
 // A dynamic axis has its bound as its extent.
 Shape shape_of(const AxleTensorInfo& info);
 inline DType dtype_in(const AxleTensorInfo& info) { return static_cast<DType>(info.dtype); }
+i64 bytes_of(const AxleTensorInfo& info);
 
 // "[vocab 256, next 256]", or "[256, 256]" without names.
 std::string describe(const Shape& shape);

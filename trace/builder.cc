@@ -30,6 +30,17 @@ TensorType stored_type(const Call& call, DType dtype, const detail::DimList& dim
   return type;
 }
 
+// The type of an input or of state, whose dynamic extents are what all others are computed from.
+TensorType given_type(const Call& call, DType dtype, const detail::DimList& dims) {
+  TensorType type = {dtype, settle(call, dims)};
+  for (const Dim& dim : type.dims) {
+    if (dim.extent.is_static() || !dim.extent.origin().empty()) continue;
+    current_recorder().fail(call, {ErrorKind::InvalidExtent, to_string(dim) + " is computed from other extents; "
+                                                                              "use a number or up_to(bound)"});
+  }
+  return type;
+}
+
 // A leaf belongs to its builder's function only if it needs that function's extents.
 detail::Recorder::Owner owner_for(const TensorType& type, std::size_t function) {
   for (const Dim& dim : type.dims) {
@@ -43,7 +54,7 @@ detail::Recorder::Owner owner_for(const TensorType& type, std::size_t function) 
 Value Builder::input(Text name, DType dtype, const detail::DimList& dims) const {
   const Call call = {"input", name.at};
   if (!is_current(call, *this)) return {};
-  return current_declarations().input(call, *this, name.value, {dtype, settle(call, dims)});
+  return current_declarations().input(call, *this, name.value, given_type(call, dtype, dims));
 }
 
 void Builder::output(Text name, Value x) const {
@@ -54,7 +65,24 @@ void Builder::output(Text name, Value x) const {
 Value Builder::param(Text name, DType dtype, const detail::DimList& dims) const {
   const Call call = {"param", name.at};
   if (!is_current(call, *this)) return {};
-  return current_declarations().param(call, *this, name.value, stored_type(call, dtype, dims));
+  return current_declarations().param(call, *this, name.value, stored_type(call, dtype, dims), /*is_state=*/false);
+}
+
+Value Builder::state(Text name, DType dtype, const detail::DimList& dims) const {
+  const Call call = {"state", name.at};
+  if (!is_current(call, *this)) return {};
+  return current_declarations().param(call, *this, name.value, given_type(call, dtype, dims), /*is_state=*/true);
+}
+
+Value Builder::record_state_like(Text name, Value x) const {
+  if (!current_recorder().accepts({"state_like", name.at}, {&x, 1})) return {};
+  const TensorType type = x.type();
+  return state(name, type.dtype, type.dims);
+}
+
+void Builder::record_update(Value x, Value value, Source at) const {
+  const Call call = {"update", at};
+  if (is_current(call, *this)) current_declarations().update(call, *this, x, value);
 }
 
 std::vector<NamedValue> Builder::params(Source at) const {

@@ -2,6 +2,7 @@
 #include "declarations.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include <absl/strings/str_cat.h>
@@ -15,12 +16,14 @@ namespace {
 
 constexpr const char* default_function = "forward";
 
-std::optional<TypeError> check_param_name(const std::string& name) {
-  if (auto failure = check_name_length("param", name)) return failure;
+std::string role_of(bool is_state) { return is_state ? "state" : "param"; }
+
+std::optional<TypeError> check_param_name(const std::string& role, const std::string& name) {
+  if (auto failure = check_name_length(role, name)) return failure;
   if (!name.empty() && name.find('\0') == std::string::npos && is_utf8(name)) return std::nullopt;
-  return TypeError{
-      ErrorKind::InvalidName,
-      "the param name " + in_quotes(name) + " cannot be stored; use UTF-8 text that is not empty and has no zero byte"};
+  return TypeError{ErrorKind::InvalidName,
+                   "the " + role + " name " + in_quotes(name) +
+                       " cannot be stored; use UTF-8 text that is not empty and has no zero byte"};
 }
 
 }  // namespace
@@ -109,21 +112,50 @@ void Declarations::output(const Call& call, Builder builder, std::string_view na
       {std::string(name), Recorder::node_of(x), source_of(call.at)});
 }
 
-Value Declarations::param(const Call& call, Builder builder, std::string_view name, const TensorType& type) {
+Value Declarations::param(const Call& call, Builder builder, std::string_view name, const TensorType& type,
+                          bool is_state) {
   const std::string path = scopes_[builder.scope_].prefix + std::string(name);
-  recorder_.passes(call, check_param_name(path));
+  recorder_.passes(call, check_param_name(role_of(is_state), path));
   if (const auto earlier = params_.find(path); earlier != params_.end()) {
-    if (earlier->second.type() == type) return earlier->second;
+    const graph::Node& node = recorder_.graph().nodes[Recorder::node_of(earlier->second)];
+    const bool was_state = std::get<graph::Param>(node.op).is_state;
+    if (node.type == type && was_state == is_state) return earlier->second;
     recorder_.fail(call,
                    {ErrorKind::DuplicateName,
-                    absl::StrCat("param ", in_quotes(path), " is declared as ", earlier->second.type().to_string(),
-                                 " and as ", type.to_string(), "; declare it alike, or use another name or scope")});
+                    absl::StrCat(role_of(was_state), " ", in_quotes(path), " is declared as ", node.type.to_string(),
+                                 " and as ", was_state == is_state ? "" : role_of(is_state) + " ", type.to_string(),
+                                 "; declare it alike, or use another name or scope")});
   }
-  const Value x = recorder_.add(call, graph::Param{path}, {}, infer_leaf(type));
+  const Value x = recorder_.add(call, graph::Param{path, is_state}, {}, infer_leaf(type));
   if (!recorder_.accepts(call, {&x, 1})) return x;
   params_.emplace(path, x);
   recorder_.graph().params.push_back(Recorder::node_of(x));
+  for (const Dim& dim : type.dims) {
+    if (!dim.extent.is_static() && std::ranges::count(state_extents_, dim.extent) == 0)
+      state_extents_.push_back(dim.extent);
+  }
   return x;
+}
+
+void Declarations::update(const Call& call, Builder builder, Value x, Value value) {
+  Function& function = functions_[builder.function_];
+  if (!function.source) function.source = call.at;
+  if (!recorder_.accepts(call, std::array{x, value}, builder.function_)) return;
+  graph::Graph& graph = recorder_.graph();
+  graph::NodeId target = Recorder::node_of(x);
+  // Converting a Tensor to another order of its axes does not make it another tensor.
+  while (std::holds_alternative<graph::Order>(graph.nodes[target].op)) target = graph.nodes[target].operands[0];
+  const auto* param = std::get_if<graph::Param>(&graph.nodes[target].op);
+  if (param == nullptr) {
+    recorder_.fail(call, {ErrorKind::InvalidValue, x.type().to_string() + " is neither a param nor state; "
+                                                                          "pass what param or state returned"});
+  } else if (!function.updated.insert(target).second) {
+    recorder_.fail(call, {ErrorKind::InvalidValue,
+                          absl::StrCat("function '", graph.functions[builder.function_].name, "' already updates ",
+                                       in_quotes(param->name), "; update it once, with its final value")});
+  } else if (recorder_.passes(call, infer_update(x.type(), value.type()))) {
+    graph.functions[builder.function_].updates.push_back({target, Recorder::node_of(value), source_of(call.at)});
+  }
 }
 
 std::vector<NamedValue> Declarations::params() const {
@@ -131,7 +163,8 @@ std::vector<NamedValue> Declarations::params() const {
   std::vector<NamedValue> params;
   params.reserve(graph.params.size());
   for (const graph::NodeId id : graph.params) {
-    params.push_back({std::get<graph::Param>(graph.nodes[id].op).name, recorder_.value_of(id)});
+    const auto& param = std::get<graph::Param>(graph.nodes[id].op);
+    if (!param.is_state) params.push_back({param.name, recorder_.value_of(id)});
   }
   return params;
 }
@@ -141,15 +174,15 @@ void Declarations::check_extents(const graph::Function& function, const Function
   for (const graph::NodeId id : used_nodes(recorder_.graph(), function)) {
     const graph::Node& node = recorder_.graph().nodes[id];
     const auto check = [&](const Extent& extent) {
-      if (extent.is_static()) return;
+      if (std::ranges::count(state_extents_, extent) > 0) return;
       const auto found = declared.dynamic.find(std::string(extent.origin()));
       if (found != declared.dynamic.end() && found->second.extent == extent) return;
       recorder_.fail("function " + function.name, node.source,
                      {ErrorKind::InvalidExtent, "no input of the function has the extent " + extent.to_string() +
                                                     "; take it from an input with x.dim(axis), or make it static"});
     };
-    for (const Dim& dim : node.type.dims) check(dim.extent);
-    if (const auto* op = std::get_if<graph::ExtentOf>(&node.op)) check(op->extent);
+    for (const Dim& dim : node.type.dims) std::ranges::for_each(dim.extent.factors(), check);
+    if (const auto* op = std::get_if<graph::ExtentOf>(&node.op)) std::ranges::for_each(op->extent.factors(), check);
   }
 }
 
@@ -161,10 +194,10 @@ void Declarations::finish(const Call& call) {
     functions_.erase(functions_.begin());
   }
   for (std::size_t i = 0; i < functions.size(); ++i) {
-    if (functions[i].outputs.empty()) {
-      recorder_.fail(
-          {call.op, functions_[i].source.value_or(call.at)},
-          {ErrorKind::MissingOutput, "function '" + functions[i].name + "' has no output; call output on its Builder"});
+    if (functions[i].outputs.empty() && functions[i].updates.empty()) {
+      recorder_.fail({call.op, functions_[i].source.value_or(call.at)},
+                     {ErrorKind::MissingOutput,
+                      "function '" + functions[i].name + "' has no output; call output or update on its Builder"});
     }
     check_extents(functions[i], functions_[i]);
   }

@@ -1,4 +1,4 @@
-// What a model declares through its builders: functions, their arguments, scopes and params.
+// What a model declares through its builders: functions, their arguments, scopes, params and state.
 #pragma once
 
 #include <cstddef>
@@ -30,7 +30,8 @@ class Declarations {
   Builder scope(const Call& call, Builder builder, std::string_view name);
   Value input(const Call& call, Builder builder, std::string_view name, const TensorType& type);
   void output(const Call& call, Builder builder, std::string_view name, Value x);
-  Value param(const Call& call, Builder builder, std::string_view name, const TensorType& type);
+  Value param(const Call& call, Builder builder, std::string_view name, const TensorType& type, bool is_state);
+  void update(const Call& call, Builder builder, Value x, Value value);
   std::vector<NamedValue> params() const;
 
   // Checks what only the whole model shows, and drops the default function if it is unused.
@@ -44,6 +45,7 @@ class Declarations {
     std::set<std::string> arguments = {};
     // The inputs' dynamic extents, under their axis names and under their origins.
     std::map<std::string, Dim> dynamic = {};
+    std::set<graph::NodeId> updated = {};
   };
   struct Scope {
     std::string prefix;
@@ -60,6 +62,7 @@ class Declarations {
   std::map<std::string, std::size_t> function_positions_;
   std::vector<Scope> scopes_;
   std::map<std::string, Value> params_;
+  std::vector<Extent> state_extents_;
 };
 
 Declarations& current_declarations();

@@ -55,7 +55,7 @@ bool Recorder::accepts(const Call& call, std::span<const Value> values, Owner ow
       fail(call, {ErrorKind::InvalidValue,
                   absl::StrCat(type_of(value).to_string(), " belongs to function '", graph_.functions[*own].name,
                                "' and cannot be used in function '", graph_.functions[*owner].name,
-                               "'; functions share only params and constants, so give each its own inputs")});
+                               "'; functions share only params, state and constants, so give each its own inputs")});
       return false;
     }
     if (own) owner = own;

@@ -29,7 +29,9 @@ struct Spelling {
 
 struct Spell {
   Spelling operator()(const graph::Input& op) const { return {"input", {op.name}}; }
-  Spelling operator()(const graph::Param& op) const { return {"param", {detail::in_quotes(op.name)}}; }
+  Spelling operator()(const graph::Param& op) const {
+    return {op.is_state ? "state" : "param", {detail::in_quotes(op.name)}};
+  }
   Spelling operator()(const graph::Full& op) const {
     if (const auto* integer = std::get_if<i64>(&op.value)) return {"full", {shortest(*integer)}};
     const double real = std::get<double>(op.value);
@@ -41,6 +43,8 @@ struct Spell {
   Spelling operator()(const graph::Map& op) const { return {std::string(name_of(op.op))}; }
   Spelling operator()(const graph::Reduce& op) const { return {std::string(name_of(op.reduction)), op.axes}; }
   Spelling operator()(const graph::Gather& op) const { return {"gather", {op.axis}}; }
+  Spelling operator()(const graph::Write& op) const { return {"write", {op.axis}}; }
+  Spelling operator()(const graph::Concat& op) const { return {"concat", {op.axis}}; }
   Spelling operator()(const graph::Rename& /*op*/) const { return {"rename"}; }
   Spelling operator()(const graph::Order& /*op*/) const { return {"order"}; }
   Spelling operator()(const graph::Broadcast& /*op*/) const { return {"broadcast"}; }
@@ -66,6 +70,10 @@ class Printer {
       }
       for (const graph::Output& output : function.outputs) {
         print_line(absl::StrCat("output ", output.name, " = ", label(output.value)), output.value, output.source);
+      }
+      for (const graph::Update& update : function.updates) {
+        print_line(absl::StrCat("update ", label(update.target), " = ", label(update.value)), update.value,
+                   update.source);
       }
     }
     return std::move(text_);

@@ -61,6 +61,14 @@ std::string_view Extent::origin() const {
   return terms_[0].factors[0]->origin;
 }
 
+std::vector<Extent> Extent::factors() const {
+  std::vector<Extent> all;
+  for (const Term& term : terms_) {
+    for (const auto& factor : term.factors) all.push_back(Extent(*factor));
+  }
+  return all;
+}
+
 std::string Extent::to_string() const {
   std::string text;
   for (const Term& term : terms_) {

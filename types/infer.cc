@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <iterator>
 #include <utility>
 #include <vector>
 
@@ -136,6 +137,45 @@ Inferred infer_broadcast(const TensorType& x, std::span<const Dim> dims) {
   std::vector<Dim> all = x.dims;
   all.insert(all.end(), dims.begin(), dims.end());
   return with_extents(rules::broadcast(signature_of(x), names_of(dims)), {&x, 1}, all);
+}
+
+Inferred infer_write(const TensorType& x, const TensorType& part, std::string_view axis, const TensorType& start) {
+  const std::array operands = {x, part, start};
+  std::vector<Dim> dims = x.dims;
+  std::ranges::copy_if(part.dims, std::back_inserter(dims), [&](const Dim& dim) { return dim.name != axis; });
+  dims.insert(dims.end(), start.dims.begin(), start.dims.end());
+  return with_extents(rules::write(signature_of(x), signature_of(part), axis, signature_of(start)), operands, dims);
+}
+
+Inferred infer_concat(std::string_view axis, Operands parts) {
+  std::vector<rules::Signature> signatures;
+  std::vector<Dim> dims = {{std::string(axis), 0}};
+  for (const TensorType& part : parts) {
+    signatures.push_back(signature_of(part));
+    for (const Dim& dim : part.dims) {
+      if (dim.name == axis) {
+        dims[0].extent = dims[0].extent + dim.extent;
+      } else {
+        dims.push_back(dim);
+      }
+    }
+  }
+  return with_extents(rules::concat(axis, signatures), parts, dims);
+}
+
+Inferred infer_update(const TensorType& x, const TensorType& value) {
+  const std::array operands = {x, value};
+  std::vector<Dim> dims = value.dims;
+  for (const Dim& dim : x.dims) {
+    const Dim* given = value.find(dim.name);
+    if (dim.extent.is_static()) {
+      dims.push_back(dim);
+    } else if (given != nullptr && given->extent.least() > dim.size()) {
+      return error(ErrorKind::IndexOutOfRange, to_string(*given) + " is past the bound " + std::to_string(dim.size()),
+                   operands, "give the state a greater bound");
+    }
+  }
+  return with_extents(rules::alike(signature_of(x), signature_of(value)), operands, dims);
 }
 
 std::optional<TypeError> check_name_length(std::string_view role, std::string_view name) {

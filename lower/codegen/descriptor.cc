@@ -33,9 +33,15 @@ class DescriptorWriter {
   }
 
   Constant* program(const AxleProgram& program, const std::vector<Constant*>& variants) {
+    const auto state_extent = [&](const AxleStateExtent& use) {
+      return record({number(use.before), number(use.after)});
+    };
     const auto function = [&](const AxleFunctionInfo& info) {
       return record({text(info.name), number(info.input_count), number(info.output_count),
-                     tensors(info.arguments, info.input_count + info.output_count), number(info.dynamic_count)});
+                     tensors(info.arguments, info.input_count + info.output_count), number(info.dynamic_count),
+                     number(info.formula_count), formulas(info.formulas, info.formula_count),
+                     number(info.state_extent_count),
+                     array(info.state_extents, info.state_extent_count, state_extent)});
     };
     const auto check = [&](const AxleCheckInfo& info) {
       return record({number(info.kind), text(info.argument), text(info.axis), text(info.source)});
@@ -60,7 +66,17 @@ class DescriptorWriter {
         return record({text(axis.name), number(axis.size), number(axis.dynamic)});
       });
       return record({text(info.name), number(info.dtype), number(info.rank), axes,
-                     info.data != nullptr ? bytes(info.data, size) : null()});
+                     info.data != nullptr ? bytes(info.data, size) : null(), number(info.kind)});
+    });
+  }
+
+  Constant* formulas(const AxleFormula* all, std::int64_t count) {
+    const auto term = [&](const AxleTerm& info) {
+      return record({number(info.coefficient), number(info.factor_count),
+                     array(info.factors, info.factor_count, [&](std::int64_t factor) { return number(factor); })});
+    };
+    return array(all, count, [&](const AxleFormula& formula) {
+      return record({number(formula.term_count), array(formula.terms, formula.term_count, term)});
     });
   }
 

@@ -68,13 +68,13 @@ class LaunchLowering final : public TileLowering {
   void read_extents(Value extents) {
     std::int64_t position = 0;
     for (const mlir::Attribute extent : program_.getExtents()) {
-      dynamic_[tile::extent_in(extent).origin()] = load(b.getI64Type(), extents, word * position++);
+      dynamic_[tile::extent_in(extent).to_string()] = load(b.getI64Type(), extents, word * position++);
     }
   }
 
   Value evaluate(const Extent::Factor& factor) {
     using Kind = Extent::Factor::Kind;
-    if (factor.kind == Kind::dynamic) return dynamic_.lookup(factor.origin);
+    if (factor.kind == Kind::dynamic) return dynamic_.lookup(factor.text);
     const Value left = evaluate(factor.left);
     const Value right = evaluate(factor.right);
     if (factor.kind == Kind::min) return arith::MinUIOp::create(b, left, right);

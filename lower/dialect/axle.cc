@@ -117,6 +117,10 @@ mlir::Attribute parse_enum(AsmParser& parser, const Table& table) {
   return {};
 }
 
+void add_dynamic(std::vector<Extent>& extents, const Extent& extent) {
+  if (!extent.is_static() && !llvm::is_contained(extents, extent)) extents.push_back(extent);
+}
+
 }  // namespace
 
 void AxleDialect::initialize() {
@@ -194,13 +198,25 @@ std::vector<Dim> dims_not_in(const TensorType& a, const TensorType& b) {
   return dims;
 }
 
-std::vector<Extent> dynamic_extents(FuncOp function) {
+std::vector<Extent> state_extents(mlir::ModuleOp module) {
+  std::vector<Extent> extents;
+  for (WeightOp weight : module.getOps<WeightOp>()) {
+    for (const Dim& dim : weight.getType().getValue().dims) add_dynamic(extents, dim.extent);
+  }
+  return extents;
+}
+
+std::vector<Extent> input_extents(FuncOp function) {
   std::vector<Extent> extents;
   for (InputOp input : function.getOps<InputOp>()) {
-    for (const Dim& dim : type_of(input).dims) {
-      if (!dim.extent.is_static() && !llvm::is_contained(extents, dim.extent)) extents.push_back(dim.extent);
-    }
+    for (const Dim& dim : type_of(input).dims) add_dynamic(extents, dim.extent);
   }
+  return extents;
+}
+
+std::vector<Extent> dynamic_extents(FuncOp function) {
+  std::vector<Extent> extents = input_extents(function);
+  for (const Extent& extent : state_extents(function.getParentOp())) add_dynamic(extents, extent);
   return extents;
 }
 

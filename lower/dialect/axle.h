@@ -39,7 +39,11 @@ std::vector<std::string_view> names_in(mlir::ArrayAttr axes);
 // The axes of `a` whose names `b` lacks.
 std::vector<Dim> dims_not_in(const TensorType& a, const TensorType& b);
 
-// The function's dynamic extents, in the order of AxleFrame.extents.
+// The dynamic extents of the module's state, in the order of AXLE_STATE_EXTENTS.
+std::vector<Extent> state_extents(mlir::ModuleOp module);
+// Those of the function's inputs.
+std::vector<Extent> input_extents(FuncOp function);
+// Both of those, in the order of AxleFrame.extents.
 std::vector<Extent> dynamic_extents(FuncOp function);
 
 // What no single op can verify: unique names, params that match their weights, and only the ops of a written model.

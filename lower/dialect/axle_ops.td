@@ -49,9 +49,9 @@ class Axle_ValueOp<string mnemonic, list<Trait> traits = [Pure]> : Axle_Op<mnemo
 }
 
 def Axle_WeightOp : Axle_Op<"weight", [HasParent<"::mlir::ModuleOp">]> {
-  let summary = "declares a param of the model";
-  let arguments = (ins StrAttr:$name, TypeAttrOf<Axle_Tensor>:$type);
-  let assemblyFormat = "$name `:` $type attr-dict";
+  let summary = "declares a param of the model, or state";
+  let arguments = (ins StrAttr:$name, TypeAttrOf<Axle_Tensor>:$type, UnitAttr:$state);
+  let assemblyFormat = "(`state` $state^)? $name `:` $type attr-dict";
 }
 
 def Axle_FuncOp : Axle_Op<"func", [HasParent<"::mlir::ModuleOp">, IsolatedFromAbove, NoTerminator, SingleBlock,
@@ -73,9 +73,16 @@ def Axle_OutputOp : Axle_Op<"output", [HasParent<"FuncOp">]> {
 }
 
 def Axle_ParamOp : Axle_ValueOp<"param"> {
-  let summary = "the value of the weight with this name";
+  let summary = "what the weight with this name holds at the start of the call";
   let arguments = (ins StrAttr:$name);
   let assemblyFormat = "$name attr-dict `:` qualified(type($result))";
+}
+
+def Axle_UpdateOp : Axle_Op<"update", [HasParent<"FuncOp">]> {
+  let summary = "what the weight with this name holds after the call";
+  let arguments = (ins StrAttr:$name, Axle_Tensor:$value);
+  let assemblyFormat = "$name $value attr-dict `:` qualified(type($value))";
+  let hasVerifier = 0;
 }
 
 def Axle_FullOp : Axle_ValueOp<"full"> {
@@ -114,6 +121,17 @@ def Axle_ReduceOp : Axle_ValueOp<"reduce"> {
 def Axle_GatherOp : Axle_ValueOp<"gather"> {
   let arguments = (ins Axle_Tensor:$table, Axle_Tensor:$ids, StrAttr:$axis);
   let assemblyFormat = "$table `[` $ids `]` `along` $axis attr-dict `:` functional-type(operands, $result)";
+}
+
+def Axle_WriteOp : Axle_ValueOp<"write"> {
+  let summary = "the input with the part in the place of its elements from `start` on";
+  let arguments = (ins Axle_Tensor:$input, Axle_Tensor:$part, Axle_Tensor:$start, StrAttr:$axis);
+  let assemblyFormat = "$part `into` $input `[` $start `]` `along` $axis attr-dict `:` functional-type(operands, $result)";
+}
+
+def Axle_ConcatOp : Axle_ValueOp<"concat"> {
+  let arguments = (ins Variadic<Axle_Tensor>:$parts, StrAttr:$axis);
+  let assemblyFormat = "$parts `along` $axis attr-dict `:` functional-type($parts, $result)";
 }
 
 class Axle_ViewOp<string mnemonic> : Axle_ValueOp<mnemonic> {

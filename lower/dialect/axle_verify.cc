@@ -5,6 +5,7 @@
 #include <llvm/ADT/StringSet.h>
 
 #include "lower/dialect/axle.h"
+#include "lower/dialect/state_extents.h"
 
 namespace axle::ir {
 namespace {
@@ -49,8 +50,11 @@ LogicalResult WeightOp::verify() {
   if (getName().empty() || getName().contains('\0') || std::cmp_greater(getName().size(), limits::name_bytes)) {
     return emitOpError() << "needs a name of 1 to " << limits::name_bytes << " bytes, none of them zero";
   }
-  return require(*this, llvm::all_of(type.dims, [](const Dim& dim) { return dim.extent.is_static(); }),
-                 "must have static extents");
+  const auto is_allowed = [&](const Dim& dim) {
+    return dim.extent.is_static() || (getState() && !dim.extent.origin().empty());
+  };
+  return require(*this, llvm::all_of(type.dims, is_allowed),
+                 getState() ? "cannot have computed extents" : "must have static extents");
 }
 
 LogicalResult FuncOp::verify() { return require_identifier(*this, getName()); }
@@ -104,6 +108,16 @@ LogicalResult GatherOp::verify() {
   return gives(*this, infer_gather(type_of(getTable()), type_of(getIds()), getAxis()));
 }
 
+LogicalResult WriteOp::verify() {
+  if (type_of(getPart()).find(getAxis()) == nullptr) return emitOpError("AxisNotFound: the part lacks the axis");
+  return gives(*this, infer_write(type_of(getInput()), type_of(getPart()), getAxis(), type_of(getStart())));
+}
+
+LogicalResult ConcatOp::verify() {
+  const auto parts = llvm::map_to_vector<2>(getParts(), [](mlir::Value part) { return type_of(part); });
+  return gives(*this, infer_concat(getAxis(), parts));
+}
+
 LogicalResult RenameOp::verify() {
   const TensorType& input = type_of(getInput());
   const std::vector<Dim> from = dims_not_in(input, type_of(*this));
@@ -143,10 +157,16 @@ LogicalResult CheckOp::verify() {
 
 namespace {
 
+LogicalResult verify_update(UpdateOp update, mlir::Type weight) {
+  if (!weight) return update.emitOpError("has no axle.weight of its name");
+  const Inferred after = infer_update(mlir::cast<NamedType>(weight).getValue(), type_of(update.getValue()));
+  return std::holds_alternative<TypeError>(after) ? gives(update, after) : success();
+}
+
 LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>& weights) {
   const std::vector<Extent> dynamic = dynamic_extents(function);
   llvm::StringSet<> origins;
-  for (const Extent& extent : dynamic) {
+  for (const Extent& extent : input_extents(function)) {
     if (extent.origin().empty())
       return function.emitOpError("has an input with the computed extent ") << extent.to_string();
     if (!origins.insert(extent.origin()).second) {
@@ -154,6 +174,7 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
     }
   }
   llvm::StringSet<> arguments;
+  llvm::StringSet<> updated;
   const auto verify_op = [&](Operation* op) -> LogicalResult {
     if (!mlir::isa<AxleDialect>(op->getDialect()) || mlir::isa<CheckOp, ExpSumOp>(op)) {
       return op->emitOpError("cannot be written in a model");
@@ -165,11 +186,16 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
     if (auto param = mlir::dyn_cast<ParamOp>(op); param && weights.lookup(param.getName()) != param.getType()) {
       return op->emitOpError("has no axle.weight of its name and type");
     }
+    if (auto update = mlir::dyn_cast<UpdateOp>(op)) {
+      if (!updated.insert(update.getName()).second) return op->emitOpError("repeats a name");
+      return verify_update(update, weights.lookup(update.getName()));
+    }
     if (op->getNumResults() == 0) return success();
     std::vector<Dim> dims = type_of(op->getResult(0)).dims;
     if (auto extent = mlir::dyn_cast<ExtentOp>(op)) dims.push_back({"", extent.getExtent()});
     for (const Dim& dim : dims) {
-      if (!dim.extent.is_static() && !llvm::is_contained(dynamic, dim.extent)) {
+      if (!llvm::all_of(dim.extent.factors(),
+                        [&](const Extent& factor) { return llvm::is_contained(dynamic, factor); })) {
         return op->emitOpError("has the extent ") << dim.extent.to_string() << ", which no input of the function has";
       }
     }
@@ -194,7 +220,7 @@ LogicalResult verify_model(mlir::ModuleOp module) {
     auto function = mlir::dyn_cast<FuncOp>(op);
     if (!function) return op.emitOpError("cannot stand outside a function");
     if (!functions.insert(function.getName()).second) return op.emitOpError("repeats a name");
-    if (failed(verify_function(function, weights))) return mlir::failure();
+    if (failed(verify_function(function, weights)) || failed(verify_state_extents(function))) return mlir::failure();
   }
   return require(module, !functions.empty(), "has no function");
 }

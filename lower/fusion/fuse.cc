@@ -4,8 +4,11 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/TypeSwitch.h>
 
+#include "lower/dialect/state_extents.h"
 #include "lower/dialect/tile_builder.h"
 #include "lower/fusion/fusion.h"
+#include "lower/fusion/in_place.h"
+#include "lower/fusion/pieces.h"
 #include "lower/fusion/plan.h"
 #include "lower/tiling/reducer.h"
 
@@ -27,11 +30,16 @@ class Weights {
  public:
   Weights(mlir::ModuleOp module, Program& program) : program_(program) {
     for (auto [position, weight] : llvm::enumerate(module.getOps<ir::WeightOp>())) {
-      params_[weight.getName()] = static_cast<std::int64_t>(position);
+      TensorType layout = weight.getType().getValue();
+      for (Dim& dim : layout.dims) dim.extent = dim.size();
+      params_[weight.getName()] = {static_cast<std::int64_t>(position), layout};
     }
   }
 
-  std::int64_t position_of(ir::ParamOp param) const { return params_.lookup(param.getName()); }
+  std::int64_t position_of(llvm::StringRef name) const { return params_.at(name).first; }
+  // State keeps its elements in their places as its extents change.
+  const TensorType& layout_of(llvm::StringRef name) const { return params_.at(name).second; }
+  std::int64_t position_of_state_extents() const { return params_.size(); }
 
   std::int64_t position_of(ir::ConstantOp constant) {
     const auto [entry, is_new] = constants_.try_emplace(constant.getBytesAttr());
@@ -41,7 +49,7 @@ class Weights {
 
  private:
   Program& program_;
-  llvm::StringMap<std::int64_t> params_;
+  llvm::StringMap<std::pair<std::int64_t, TensorType>> params_;
   llvm::DenseMap<mlir::Attribute, std::int64_t> constants_;
 };
 
@@ -62,6 +70,32 @@ class NestWriter {
       const auto [indices, extents] = address(value, position, storage);
       b_.write(computed, storage.buffer, indices, extents);
     }
+  }
+
+  // Gives the writes, one for each of the targets.
+  llvm::SmallVector<tile::WriteOp> store(const Piece& piece, const Position& position,
+                                         llvm::ArrayRef<Storage> targets) {
+    const Value computed = element(piece.value, position);
+    Value shift = b_.extent(piece.offset);
+    if (piece.start) {
+      shift = b_.cast(element(piece.start, group_.covering(ir::type_of(piece.start).dims).value_or(Position{})),
+                      DType::i64);
+    }
+    return llvm::map_to_vector(targets, [&](const Storage& target) {
+      auto [indices, extents] = address(piece.value, position, target);
+      // The shift is a term of its own, so that the access stays contiguous along the axis.
+      const auto term = target.layout->find(piece.axis) - target.layout->dims.data();
+      indices.insert(indices.begin() + term, shift);
+      extents.insert(extents.begin() + term + 1, 1);
+      b_.write(computed, target.buffer, indices, extents);
+      return mlir::cast<tile::WriteOp>(b_.getInsertionBlock()->back());
+    });
+  }
+
+  tile::WriteOp copy(Value value, const Position& position, const Storage& target) {
+    const auto [indices, extents] = address(value, position, target);
+    b_.write(b_.read(storage_.at(value).front().buffer, indices, extents), target.buffer, indices, extents);
+    return mlir::cast<tile::WriteOp>(b_.getInsertionBlock()->back());
   }
 
   void check(ir::CheckOp check, Value fault) {
@@ -147,7 +181,13 @@ class NestWriter {
   std::map<std::pair<Operation*, Position>, llvm::SmallVector<Value>> results_;
 };
 
-// The buffers of inputs, weights and outputs. A value is read from the first of its buffers.
+Value weight_buffer(tile::Builder& b, DType dtype, std::int64_t position, llvm::StringRef name) {
+  return tile::WeightOp::create(b, tile::BufferType::get(b.getContext(), tile::scalar_type(b.getContext(), dtype)),
+                                position, name);
+}
+
+// The buffers of inputs, weights and outputs, and temporaries for updates. A value is read from the first of its
+// buffers.
 void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, StorageMap& storage) {
   const auto buffer_of = [&](Value value) {
     return tile::BufferType::get(b.getContext(), tile::scalar_type(b.getContext(), ir::type_of(value).dtype));
@@ -161,9 +201,14 @@ void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, St
     if (auto input = mlir::dyn_cast<ir::InputOp>(op)) {
       add_source(input, tile::ArgumentOp::create(b, buffer_of(input), argument++, input.getName()));
     } else if (auto param = mlir::dyn_cast<ir::ParamOp>(op)) {
-      add_source(param, tile::WeightOp::create(b, buffer_of(param), weights.position_of(param), param.getName()));
+      const TensorType& layout = weights.layout_of(param.getName());
+      storage[param].push_back(
+          {weight_buffer(b, layout.dtype, weights.position_of(param.getName()), param.getName()), &layout, false});
+    } else if (auto update = mlir::dyn_cast<ir::UpdateOp>(op)) {
+      const TensorType& layout = weights.layout_of(update.getName());
+      storage[update.getValue()].push_back({b.temporary(layout.dtype, layout.element_count()), &layout});
     } else if (auto constant = mlir::dyn_cast<ir::ConstantOp>(op)) {
-      add_source(constant, tile::WeightOp::create(b, buffer_of(constant), weights.position_of(constant), ""));
+      add_source(constant, weight_buffer(b, ir::type_of(constant).dtype, weights.position_of(constant), ""));
     }
   }
   for (ir::OutputOp output : function.getOps<ir::OutputOp>()) {
@@ -172,6 +217,58 @@ void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, St
     const Value buffer = tile::ArgumentOp::create(b, buffer_of(value), argument++, output.getName());
     storage[stored_value(output)].push_back({buffer, &ir::type_of(value)});
   }
+  // A chain of writes has one layout, so that it can come to have one buffer.
+  for (Operation& op : llvm::reverse(*function.getBody())) {
+    if (!has_pieces(&op) || !storage.contains(op.getResult(0))) continue;
+    const Value first = op.getOperand(0);
+    if (!has_pieces(first.getDefiningOp()) || storage.contains(first)) continue;
+    const TensorType* layout = storage[op.getResult(0)].front().layout;
+    storage[first].push_back({b.temporary(layout->dtype, layout->element_count()), layout});
+  }
+}
+
+// After all else, copies each update from its temporary to its weight. Gives the writes that do so.
+llvm::SmallVector<tile::WriteOp> commit_updates(tile::Builder& b, ir::FuncOp function, tile::ProgramOp program,
+                                                const Weights& weights, const StorageMap& storage) {
+  // A kernel's buffers must not alias, so a weight that is read too keeps its one buffer.
+  llvm::StringMap<Value> buffers;
+  for (tile::WeightOp weight : program.getOps<tile::WeightOp>()) buffers[weight.getName()] = weight;
+  llvm::SmallVector<tile::WriteOp> copies;
+  for (ir::UpdateOp update : function.getOps<ir::UpdateOp>()) {
+    b.setInsertionPointToEnd(program.getBody());
+    b.setLoc(update.getLoc());
+    const Value value = update.getValue();
+    const TensorType& layout = weights.layout_of(update.getName());
+    Value& buffer = buffers[update.getName()];
+    if (!buffer) buffer = weight_buffer(b, layout.dtype, weights.position_of(update.getName()), update.getName());
+    const StorageMap staged = {{value, {*llvm::find_if(storage.at(value), [&](const Storage& one) {
+                                  return one.is_written && one.layout == &layout;
+                                })}}};
+    const std::vector<Dim>& dims = ir::type_of(value).dims;
+    Group group(dims);
+    b.createBlock(&tile::NestOp::create(b).getRegion());
+    copies.push_back(
+        NestWriter(b, group, staged).copy(value, group.covering(dims).value_or(Position{}), {buffer, &layout}));
+  }
+  return copies;
+}
+
+// The host cannot know which of its calls a device failed, so the extents of state are kept beside it.
+void record_state_extents(tile::Builder& b, ir::FuncOp function, tile::ProgramOp program, const Weights& weights) {
+  const std::vector<ir::StateExtentUse> uses = ir::state_extent_uses(function);
+  if (llvm::none_of(uses, [](const ir::StateExtentUse& use) { return use.after.has_value(); })) return;
+  b.setInsertionPointToEnd(program.getBody());
+  const Value buffer = weight_buffer(b, DType::i64, weights.position_of_state_extents(), "");
+  b.createBlock(&tile::NestOp::create(b).getRegion());
+  for (std::int64_t i = 0; i < std::ssize(uses); ++i) {
+    if (const std::optional<Extent>& after = uses[i].after)
+      b.write(b.extent(*after + 1), buffer, b.integer(i), Extent(std::ssize(uses)));
+  }
+}
+
+// Whether the group takes the value from a buffer that holds just that.
+bool is_read_whole(Value value, const Group& group) {
+  return !is_view(value.getDefiningOp()) && !group.computed.contains(value.getDefiningOp());
 }
 
 void fuse_function(ir::FuncOp function, Weights& weights) {
@@ -182,8 +279,10 @@ void fuse_function(ir::FuncOp function, Weights& weights) {
   auto program = tile::ProgramOp::create(b, function.getName(), b.getArrayAttr(extents), ir::ExtentAttr());
   b.createBlock(&program.getRegion());
   const Value fault = b.fault();
+  stage_dependent_pieces(function);
   StorageMap storage;
   declare_buffers(b, function, weights, storage);
+  llvm::SmallVector<tile::WriteOp> copies;
 
   for (Group& group : plan_groups(function)) {
     b.setInsertionPointToEnd(program.getBody());
@@ -199,9 +298,17 @@ void fuse_function(ir::FuncOp function, Weights& weights) {
     NestWriter writer(b, group, storage);
     for (const auto& [op, position] : llvm::reverse(group.effects)) {
       if (auto check = mlir::dyn_cast<ir::CheckOp>(op)) writer.check(check, fault);
+      if (has_pieces(op)) {
+        const auto writes = writer.store(pieces_of(op)[group.piece], position, storage.at(op->getResult(0)));
+        if (group.piece == 0 && is_read_whole(op->getOperand(0), group)) copies.append(writes);
+        continue;
+      }
       for (const Value result : op->getResults()) writer.store(result, position);
     }
   }
+  copies.append(commit_updates(b, function, program, weights, storage));
+  remove_copies(program, copies);
+  record_state_extents(b, function, program, weights);
   function.erase();
 }
 

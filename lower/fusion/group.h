@@ -50,6 +50,8 @@ struct Group {
 
   // The checks that it makes and the ops whose results it stores, the last first.
   std::vector<std::pair<mlir::Operation*, Position>> effects;
+  // If the first effect is an op that has pieces, the one that the group stores; the position is then the piece's.
+  std::size_t piece = 0;
   // The ops that it computes; it reads the others from memory.
   llvm::DenseSet<mlir::Operation*> computed;
   int reductions = 0;

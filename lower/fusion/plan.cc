@@ -9,6 +9,7 @@
 #include <llvm/Support/xxhash.h>
 
 #include "lower/dialect/tile_builder.h"
+#include "lower/fusion/pieces.h"
 
 namespace axle::lower {
 namespace {
@@ -55,6 +56,7 @@ class Planner {
   explicit Planner(ir::FuncOp function) {
     for (Operation& op : *function.getBody()) {
       if (auto output = mlir::dyn_cast<ir::OutputOp>(op)) outputs_.insert(stored_value(output).getDefiningOp());
+      if (auto update = mlir::dyn_cast<ir::UpdateOp>(op)) outputs_.insert(update.getValue().getDefiningOp());
       if (op.getNumResults() > 0) cones_[&op] = cone_of(&op);
     }
     for (Operation& op : llvm::reverse(*function.getBody())) {
@@ -70,7 +72,9 @@ class Planner {
 
  private:
   Cone cone_of(Operation* op) {
-    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp>(op)) return {load_cost, std::uint64_t{1} << leaves_++ % 64};
+    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp>(op) || has_pieces(op)) {
+      return {load_cost, std::uint64_t{1} << leaves_++ % 64};
+    }
     if (mlir::isa<ir::BroadcastOp>(op)) return {};
     Cone cone;
     for (const mlir::Value operand : op->getOperands()) {
@@ -97,7 +101,22 @@ class Planner {
     for (const mlir::Value operand : check->getOperands()) ask(operand, {group, {}, 0});
   }
 
+  void place_pieces(Operation* op) {
+    const std::vector<Piece> pieces = pieces_of(op);
+    for (std::size_t i = pieces.size(); i-- > 0;) {
+      const int number = static_cast<int>(groups_.size());
+      Group& group = groups_.emplace_back(ir::type_of(pieces[i].value).dims);
+      const auto position_of = [&](mlir::Value x) { return group.covering(ir::type_of(x).dims).value_or(Position{}); };
+      group.piece = i;
+      group.effects.emplace_back(op, position_of(pieces[i].value));
+      for (const mlir::Value x : {pieces[i].value, pieces[i].start}) {
+        if (x) ask(x, {number, position_of(x), group.root});
+      }
+    }
+  }
+
   void place(Operation* op) {
+    if (has_pieces(op)) return place_pieces(op);
     std::vector<Demand> demands = std::move(demands_[op]);
     demands_.erase(op);
     // Groups are made in reverse, so this puts a demand of the first to run in front.

@@ -7,7 +7,7 @@
 
 namespace axle::lower {
 
-// The groups in an order in which they can run. Each output's value is stored by one of them, and each check comes
+// The groups in an order in which they can run. They store the value of each output and update, and each check comes
 // before all that relies on it.
 std::vector<Group> plan_groups(ir::FuncOp function);
 

@@ -52,6 +52,26 @@ class Checker {
     insert(gather, failed, b.map(ScalarOp::where, {negative, least, greatest}), bound);
   }
 
+  void check(ir::WriteOp write) {
+    const Extent extent = ir::type_of(write).find(write.getAxis())->extent;
+    const Extent length = ir::type_of(write.getPart()).find(write.getAxis())->extent;
+    const Value starts = write.getStart();
+    if (const auto start = integer_everywhere(starts); start && *start >= 0) {
+      if (length + *start == extent || length.bound() + *start <= extent.least()) return;
+    }
+    const mlir::Attribute sizes = builder_.getArrayAttr(
+        {ir::ExtentAttr::get(write.getContext(), extent), ir::ExtentAttr::get(write.getContext(), length)});
+    if (!checked_ids_.insert({starts, sizes}).second) return;
+    TensorBuilder b(builder_, write);
+    const Value least = b.cast(b.reduce_all(Reduction::min, starts), DType::i64);
+    const Value greatest = b.cast(b.reduce_all(Reduction::max, starts), DType::i64);
+    const Value bound = b.cast(b.extent(extent), DType::i64);
+    const Value end = b.map(ScalarOp::add, {greatest, b.cast(b.extent(length), DType::i64)});
+    const Value negative = b.compare(ScalarOp::less, least, 0);
+    const Value failed = b.map(ScalarOp::logical_or, {negative, b.map(ScalarOp::greater, {end, bound})});
+    insert(write, failed, b.map(ScalarOp::where, {negative, least, greatest}), bound);
+  }
+
   void check(ir::MapOp map) {
     if (map.getKind() != ScalarOp::divide && map.getKind() != ScalarOp::remainder) return;
     const Value divisor = map.getInputs()[1];
@@ -89,7 +109,7 @@ class Checker {
 void insert_checks(mlir::ModuleOp module, Program& program) {
   Checker checker(module.getContext(), program);
   module.walk([&](mlir::Operation* op) {
-    llvm::TypeSwitch<mlir::Operation*>(op).Case<ir::GatherOp, ir::MapOp, ir::ReduceOp>(
+    llvm::TypeSwitch<mlir::Operation*>(op).Case<ir::GatherOp, ir::WriteOp, ir::MapOp, ir::ReduceOp>(
         [&](auto fallible) { checker.check(fallible); });
   });
 }

@@ -30,10 +30,30 @@ i64 count_of(const Shape& shape) {
   return count;
 }
 
+Shape row_major(Shape shape) {
+  for (i64 i = std::ssize(shape) - 1, stride = 1; i >= 0; stride *= shape[i--].size) shape[i].stride = stride;
+  return shape;
+}
+
 // `shape`, with the strides that its axes have in `layout`.
 Shape laid_over(Shape shape, const Shape& layout) {
   for (Axis& axis : shape) axis.stride = axis_of(layout, axis.name).stride;
   return shape;
+}
+
+// How a weight lies in memory: row-major, with each axis at its bound.
+Shape layout_of(const TensorType& type) {
+  Shape layout;
+  for (const Dim& dim : type.dims) layout.push_back({dim.name, dim.size()});
+  return row_major(layout);
+}
+
+// Where the element with this row-major number lies.
+i64 offset_of(const Shape& shape, i64 number) {
+  i64 offset = 0;
+  for (std::size_t i = shape.size(); i-- > 0; number /= shape[i].size)
+    offset += number % shape[i].size * shape[i].stride;
+  return offset;
 }
 
 struct Array {
@@ -74,6 +94,7 @@ class Evaluator {
   void run() {
     std::vector<i64> uses(function_.steps.size());
     for (const std::size_t output : function_.outputs) ++uses[output];
+    for (const Update& update : function_.updates) ++uses[update.step];
     for (const Step& step : function_.steps) {
       for (const std::size_t operand : step.operands) ++uses[operand];
     }
@@ -91,20 +112,44 @@ class Evaluator {
       Reader reader(output, output.shape);
       for (i64 j = 0, count = count_of(output.shape); j < count; ++j) store(output.dtype, data, j, reader.next());
     }
+    commit_updates();
   }
 
  private:
+  void commit_updates() const {
+    for (const Update& update : function_.updates) {
+      const Array& value = values_[update.step];
+      const Shape places = laid_over(value.shape, layout_of(update.type));
+      Reader reader(value, value.shape);
+      for (i64 i = 0, count = count_of(places); i < count; ++i) {
+        store(value.dtype, frame_.weights[update.weight], offset_of(places, i), reader.next());
+      }
+    }
+    for (std::size_t i = 0; i < function_.state_extents.size(); ++i) {
+      if (const std::optional<Extent>& extent = function_.state_extents[i]) {
+        static_cast<i64*>(frame_.weights[function_.extents_weight])[i] = 1 + value_of(*extent);
+      }
+    }
+  }
+
   i64 value_of(const Extent& extent) const {
-    if (extent.is_static()) return extent.constant();
-    return frame_.extents[std::ranges::find(function_.dynamic_extents, extent) - function_.dynamic_extents.begin()];
+    const std::vector<Extent>& given = function_.dynamic_extents;
+    i64 sum = extent.constant();
+    for (const Extent::Term& term : extent.terms()) {
+      i64 product = term.coefficient;
+      for (const auto& factor : term.factors) {
+        product *= frame_.extents[std::ranges::find(given, factor->text, &Extent::to_string) - given.begin()];
+      }
+      sum += product;
+    }
+    return sum;
   }
 
   // The row-major shape of the step's result.
   Shape shape() const {
     Shape shape;
     for (const Dim& dim : step_->type.dims) shape.push_back({dim.name, value_of(dim.extent)});
-    for (i64 i = std::ssize(shape) - 1, stride = 1; i >= 0; stride *= shape[i--].size) shape[i].stride = stride;
-    return shape;
+    return row_major(shape);
   }
 
   const Array& operand(std::size_t i) const { return values_[step_->operands[i]]; }
@@ -130,7 +175,11 @@ class Evaluator {
   }
 
   Array compute(const Argument& op) const { return loaded(frame_.arguments[op.position]); }
-  Array compute(const Weight& op) const { return loaded(frame_.weights[op.position]); }
+
+  Array compute(const Weight& op) const {
+    const Shape places = laid_over(shape(), layout_of(step_->type));
+    return tabulate([&](i64 i) { return load(step_->type.dtype, frame_.weights[op.position], offset_of(places, i)); });
+  }
 
   Array compute(const graph::Constant& op) const { return loaded(op.bytes.data()); }
 
@@ -211,6 +260,43 @@ class Evaluator {
     return tabulate([&](i64) { return rows.next(reader.next().integer * axis.stride); });
   }
 
+  // Puts each element of `part` into the step's result, further along the axis by what `start` gives for it.
+  void put(std::vector<Number>& result, const Array& part, std::string_view axis, auto start) const {
+    const Shape places = laid_over(part.shape, shape());
+    const i64 stride = axis_of(places, axis).stride;
+    Reader reader(part, part.shape);
+    for (i64 i = 0, count = count_of(places); i < count; ++i)
+      result[offset_of(places, i) + start() * stride] = reader.next();
+  }
+
+  Array compute(const graph::Write& op) const {
+    const Array& part = operand(1);
+    const i64 extent = axis_of(shape(), op.axis).size;
+    std::vector<i64> all(count_of(operand(2).shape));
+    Reader each(operand(2), operand(2).shape);
+    for (i64& start : all) start = each.next().integer;
+    if (!all.empty()) {
+      const auto [least, greatest] = std::ranges::minmax(all);
+      if (least < 0 || greatest + axis_of(part.shape, op.axis).size > extent)
+        return fail(least < 0 ? least : greatest, extent);
+    }
+    std::vector<Number> data(count_of(shape()));
+    put(data, operand(0), op.axis, [] { return 0; });
+    Reader starts(operand(2), part.shape);
+    put(data, part, op.axis, [&] { return starts.next().integer; });
+    return tabulate([&](i64 i) { return data[i]; });
+  }
+
+  Array compute(const graph::Concat& op) const {
+    std::vector<Number> data(count_of(shape()));
+    i64 start = 0;
+    for (std::size_t i = 0; i < step_->operands.size(); ++i) {
+      put(data, operand(i), op.axis, [&] { return start; });
+      start += axis_of(operand(i).shape, op.axis).size;
+    }
+    return tabulate([&](i64 i) { return data[i]; });
+  }
+
   const Function& function_;
   const AxleFrame& frame_;
   std::vector<Array> values_;
@@ -224,7 +310,7 @@ bool can_fail(const Step& step) {
     return !is_float(step.type.dtype) && (map->op == ScalarOp::divide || map->op == ScalarOp::remainder);
   }
   if (const auto* reduce = std::get_if<graph::Reduce>(&step.op)) return gives_position(reduce->reduction);
-  return std::holds_alternative<graph::Gather>(step.op);
+  return std::holds_alternative<graph::Gather>(step.op) || std::holds_alternative<graph::Write>(step.op);
 }
 
 void evaluate(const Function& function, const AxleFrame& frame) { Evaluator(function, frame).run(); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -22,7 +23,7 @@ struct Arrange {};
 
 struct Step {
   using Op = std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
-                          graph::Reduce, graph::Gather, graph::Rename, Arrange>;
+                          graph::Reduce, graph::Gather, graph::Write, graph::Concat, graph::Rename, Arrange>;
 
   Op op;
   // Positions of earlier steps.
@@ -32,8 +33,14 @@ struct Step {
   std::int64_t check = 0;
 };
 
-// Whether it is a gather, an integer division or remainder, or an argmax or argmin.
+// Whether it is a gather, a write, an integer division or remainder, or an argmax or argmin.
 bool can_fail(const Step& step);
+
+struct Update {
+  std::int64_t weight;
+  TensorType type;  // the weight's
+  std::size_t step;
+};
 
 struct Function {
   std::vector<Step> steps;
@@ -42,9 +49,13 @@ struct Function {
   std::vector<std::size_t> outputs;
   // In the order of AxleFrame.extents.
   std::vector<Extent> dynamic_extents;
+  std::vector<Update> updates;
+  // The weight that is AXLE_STATE_EXTENTS, and the extents that the function sets in it.
+  std::int64_t extents_weight = 0;
+  std::vector<std::optional<Extent>> state_extents;
 };
 
-// Writes the outputs, or else the frame's fault.
+// Writes the outputs and the updates, or else the frame's fault.
 void evaluate(const Function& function, const AxleFrame& frame);
 
 }  // namespace axle::lower::reference

@@ -8,6 +8,7 @@
 #include <llvm/ADT/TypeSwitch.h>
 
 #include "lower/dialect/axle.h"
+#include "lower/dialect/state_extents.h"
 #include "lower/program.h"
 #include "lower/reference/evaluator.h"
 
@@ -28,7 +29,10 @@ graph::Reduce read_reduce(ir::ReduceOp op) {
 class LoadedProgram {
  public:
   explicit LoadedProgram(mlir::ModuleOp module) : program_(module, AXLE_REFERENCE) {
-    for (ir::WeightOp weight : module.getOps<ir::WeightOp>()) weights_.try_emplace(weight.getName(), weights_.size());
+    for (ir::WeightOp weight : module.getOps<ir::WeightOp>()) {
+      weights_.try_emplace(weight.getName(), weights_.size());
+      types_.push_back(weight.getType().getValue());
+    }
     std::vector<AxleEntry> entries;
     for (const ir::FuncOp function : module.getOps<ir::FuncOp>()) {
       entries.push_back({[](const i64*) { return i64{0}; },
@@ -44,10 +48,17 @@ class LoadedProgram {
   Function read(ir::FuncOp source) {
     Function function;
     function.dynamic_extents = ir::dynamic_extents(source);
+    function.extents_weight = weights_.size();
+    for (const ir::StateExtentUse& use : ir::state_extent_uses(source)) function.state_extents.push_back(use.after);
     llvm::DenseMap<mlir::Value, std::size_t> positions;
     for (mlir::Operation& op : source.getOps()) {
       if (auto output = mlir::dyn_cast<ir::OutputOp>(op)) {
         function.outputs.push_back(positions.at(output.getValue()));
+        continue;
+      }
+      if (auto update = mlir::dyn_cast<ir::UpdateOp>(op)) {
+        const i64 weight = weights_.at(update.getName());
+        function.updates.push_back({weight, types_[weight], positions.at(update.getValue())});
         continue;
       }
       Step step{read(op, function), {}, ir::type_of(op.getResult(0))};
@@ -70,6 +81,8 @@ class LoadedProgram {
         .Case([](ir::MapOp op) { return graph::Map{op.getKind()}; })
         .Case([](ir::ReduceOp op) { return read_reduce(op); })
         .Case([](ir::GatherOp op) { return graph::Gather{op.getAxis().str()}; })
+        .Case([](ir::WriteOp op) { return graph::Write{op.getAxis().str()}; })
+        .Case([](ir::ConcatOp op) { return graph::Concat{op.getAxis().str()}; })
         .Case([](ir::RenameOp) { return graph::Rename{}; })
         .Case<ir::OrderOp, ir::BroadcastOp>([](auto) { return Arrange{}; })
         .DefaultUnreachable("an op that no written model has");
@@ -77,6 +90,7 @@ class LoadedProgram {
 
   Program program_;
   llvm::StringMap<i64> weights_;
+  std::vector<TensorType> types_;
   std::deque<Function> functions_;
 };
 

@@ -58,7 +58,7 @@ class KernelWriter {
   // The host of a GPU cannot stop launching when a check fails, so kernels that rely on checks look for themselves.
   bool must_stop_after_fault() const {
     return llvm::any_of(nest_.accesses, [](const Access& access) {
-      return access.buffer().getDefiningOp<tile::FaultOp>() || access.is_indirect();
+      return access.buffer().getDefiningOp<tile::FaultOp>() || access.is_indirect() || access.is_update();
     });
   }
 
@@ -73,6 +73,10 @@ class KernelWriter {
     loops_.aligns_stores = true;
     for (const Sweep& sweep : nest_.writes) {
       loops_.over(schedule_.in_order(sweep.axes), {}, [&](const Carries&) {
+        // An update in place must not overwrite what another result is still to read.
+        if (llvm::any_of(sweep.ops, [&](Operation* write) { return nest_.reads(Access(write).buffer()); })) {
+          for (Operation* write : sweep.ops) tile_of(write->getOperand(0));
+        }
         for (Operation* write : sweep.ops) write_result(mlir::cast<tile::WriteOp>(write));
         return Carries();
       });
@@ -135,7 +139,8 @@ class KernelWriter {
     if (tiling(axis).aligned_access != nullptr) return offset(Access(tiling(axis).aligned_access), axis);
     const Access access(tiling(axis).aligned_store);
     const auto first = [&](Value index) {
-      return loops_.step(nest_.number_of(index.getDefiningOp<tile::AxisOp>())).start;
+      const auto variable = index.getDefiningOp<tile::AxisOp>();
+      return variable ? loops_.step(nest_.number_of(variable)).start : tile_of(index);
     };
     return b_.add(tile::AddressOp::create(b_, b_.getI64Type(), b_.capture(access.buffer())),
                   offset(access, axis, first));

@@ -27,8 +27,9 @@ std::optional<Extent> Access::stride_along(mlir::Value index) const {
 }
 
 bool Access::is_indirect() const {
-  return llvm::any_of(
-      indices(), [](mlir::Value index) { return !mlir::isa<tile::AxisOp, tile::ConstantOp>(index.getDefiningOp()); });
+  return llvm::any_of(indices(), [](mlir::Value index) {
+    return !mlir::isa<tile::AxisOp, tile::ConstantOp, tile::ExtentOp>(index.getDefiningOp());
+  });
 }
 
 void Access::erase_index(mlir::Value index) {
@@ -104,6 +105,12 @@ bool Nest::is_contiguous(const Access& access, int axis) const {
   return access.stride_along(variable(axis)) == Extent(1) && llvm::none_of(access.indices(), [&](mlir::Value index) {
            return index != variable(axis) && has_axis(axes_of(index), axis);
          });
+}
+
+bool Nest::reads(mlir::Value buffer) const {
+  return llvm::any_of(accesses, [&](const Access& access) {
+    return mlir::isa<tile::ReadOp>(access.op()) && access.buffer() == buffer;
+  });
 }
 
 llvm::SmallVector<AxisSet> Nest::inner_loops() const {

@@ -32,6 +32,8 @@ class Access {
   bool is_indirect() const;
   // Whether data decides that for each element, and not only for each row.
   bool is_scattered() const { return is_indirect() && !indices().back().getDefiningOp<tile::AxisOp>(); }
+  // Whether it writes what outlasts the call.
+  bool is_update() const { return mlir::isa<tile::WriteOp>(op_) && buffer().getDefiningOp<tile::WeightOp>(); }
   void erase_index(mlir::Value index);
 
  private:
@@ -67,6 +69,7 @@ class Nest {
   }
   // Whether the access steps through adjacent elements along the axis.
   bool is_contiguous(const Access& access, int axis) const;
+  bool reads(mlir::Value buffer) const;
   // The distinct sets of axes that run inside the grid.
   llvm::SmallVector<AxisSet> inner_loops() const;
 

@@ -344,8 +344,8 @@ class Scheduler {
       const bool is_innermost = inner_.empty() || !has_axis(nest_.grid, axis);
       const bool has_one_loop =
           llvm::count_if(nest_.writes, [&](const Sweep& sweep) { return has_axis(sweep.axes, axis); }) <= 1;
-      if (is_innermost && has_one_loop && nest_.is_contiguous(access, axis) && !tiling(axis).is_single_step &&
-          groups_in(axis) >= least_groups && tiling(axis).aligned_store == nullptr) {
+      if (is_innermost && has_one_loop && !access.is_indirect() && nest_.is_contiguous(access, axis) &&
+          !tiling(axis).is_single_step && groups_in(axis) >= least_groups && tiling(axis).aligned_store == nullptr) {
         tiling(axis).aligned_store = access.op();
       }
     }

@@ -167,4 +167,18 @@ void transpose(const std::byte* in, std::span<const i64> extents, std::span<cons
   }
 }
 
+void copy_corner(const std::byte* in, std::span<const i64> in_extents, std::byte* out, std::span<const i64> out_extents,
+                 i64 element_size) {
+  const auto bytes_in = [&](std::span<const i64> extents) { return checked_bytes(extents, element_size, "a tensor"); };
+  if (std::ranges::equal(in_extents, out_extents)) {
+    std::copy_n(in, bytes_in(in_extents), out);
+    return;
+  }
+  const i64 in_stride = bytes_in(in_extents.subspan(1));
+  const i64 out_stride = bytes_in(out_extents.subspan(1));
+  for (i64 i = 0; i < std::min(in_extents[0], out_extents[0]); ++i) {
+    copy_corner(in + i * in_stride, in_extents.subspan(1), out + i * out_stride, out_extents.subspan(1), element_size);
+  }
+}
+
 }  // namespace axle::runtime

@@ -27,4 +27,8 @@ std::vector<i64> permuted(std::span<const i64> values, std::span<const int> orde
 void transpose(const std::byte* in, std::span<const i64> extents, std::span<const int> order, i64 element_size,
                std::byte* out);
 
+// Copies the elements whose indices both row-major tensors have.
+void copy_corner(const std::byte* in, std::span<const i64> in_extents, std::byte* out, std::span<const i64> out_extents,
+                 i64 element_size);
+
 }  // namespace axle::runtime

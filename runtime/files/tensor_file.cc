@@ -9,6 +9,7 @@
 #include "runtime/files/convert.h"
 #include "runtime/files/safetensors.h"
 #include "runtime/shape.h"
+#include "runtime/state.h"
 
 namespace axle::runtime {
 namespace {
@@ -96,16 +97,16 @@ Result<HostTensor> conform(HostTensor tensor, const AxleTensorInfo& argument) {
 }
 
 Result<std::vector<HostTensor>> make_outputs(const AxleProgram& program, i64 function,
-                                             const std::vector<AxleTensor>& inputs) {
+                                             const std::vector<AxleTensor>& inputs, AxleSession* session) {
   return guarded_result([&] {
     check_program(&program);
     const AxleFunctionInfo& info = function_at(program, function);
-    Arguments arguments;
-    arguments.bind_inputs(info, inputs.data(), std::ssize(inputs));
     std::vector<HostTensor> outputs;
     for (const AxleTensorInfo& output : std::span(info.arguments + info.input_count, info.output_count)) {
       Shape shape = shape_of(output);
-      for (i64 i = 0; i < output.rank; ++i) shape.extents[i] = arguments.extent_of(output.axes[i]);
+      find_output_extents(&program, function, inputs.data(), std::ssize(inputs), std::ssize(outputs),
+                          shape.extents.data(),
+                          session == nullptr ? std::span<const StateExtent>() : state_extents_of(*session));
       const i64 bytes = checked_bytes(shape.extents, size_of(dtype_in(output)), join({"output '", output.name, "'"}));
       outputs.push_back({dtype_in(output), shape.extents, shape.axes, std::vector<std::byte>(bytes)});
     }

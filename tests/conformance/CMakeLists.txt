@@ -10,8 +10,10 @@ add_executable(
   random_data.cc
   random_program.cc
   random_test.cc
+  random_updates_test.cc
   refusals_test.cc
   sizes_test.cc
+  state_test.cc
   values_test.cc)
 target_link_libraries(conformance_test PRIVATE axle_lower axle_runtime axle_trace absl::cleanup absl::flags
                                                absl::flags_parse absl::str_format GTest::gmock)

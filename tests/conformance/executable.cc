@@ -96,7 +96,7 @@ absl::Status call_on_device(runtime::Session& session, i64 function, std::vector
   return status;
 }
 
-absl::StatusOr<std::vector<Array>> allocate_outputs(const AxleProgram& program, i64 function,
+absl::StatusOr<std::vector<Array>> allocate_outputs(const AxleProgram& program, runtime::Session& session, i64 function,
                                                     const std::vector<Array>& inputs) {
   Descriptors descriptors;
   std::vector<AxleTensor> tensors;
@@ -107,8 +107,8 @@ absl::StatusOr<std::vector<Array>> allocate_outputs(const AxleProgram& program, 
   for (i64 i = 0; i < info.output_count; ++i) {
     const AxleTensorInfo& output = info.arguments[info.input_count + i];
     std::vector<i64> extents(output.rank);
-    absl::Status status =
-        to_absl(axle_output_extents(&program, function, tensors.data(), std::ssize(tensors), i, extents.data()));
+    absl::Status status = to_absl(
+        axle_session_output_extents(session.get(), function, tensors.data(), std::ssize(tensors), i, extents.data()));
     if (!status.ok()) return status;
     TensorType type{static_cast<DType>(output.dtype), {}};
     for (i64 axis = 0; axis < output.rank; ++axis) type.dims.push_back({output.axes[axis].name, extents[axis]});
@@ -203,7 +203,7 @@ absl::StatusOr<std::vector<Array>> Executable::call(const std::vector<Array>& in
 
 absl::StatusOr<std::vector<Array>> Executable::call_once(const std::vector<Array>& inputs, i64 function,
                                                          bool on_device) {
-  auto outputs = allocate_outputs(*program_, function, inputs);
+  auto outputs = allocate_outputs(*program_, sessions_[on_device ? 1 : 0], function, inputs);
   if (!outputs.ok()) return outputs;
 
   Descriptors descriptors;

@@ -54,6 +54,8 @@ class Executable {
   }
 
   runtime::Session& session() { return sessions_.back(); }
+  std::vector<runtime::Session>& sessions() { return sessions_; }
+  const AxleProgram& program() const { return *program_; }
 
  private:
   absl::StatusOr<std::vector<Array>> call_once(const std::vector<Array>& inputs, i64 function, bool on_device);

@@ -82,7 +82,7 @@ class Generator {
                           ? random_.pick({&G::reduction, &G::reduction, &G::composite})
                           : random_.pick({&G::map, &G::map, &G::map, &G::map, &G::map, &G::conversion, &G::reduction,
                                           &G::reduction, &G::count, &G::lookup, &G::lookup, &G::view, &G::view,
-                                          &G::composite, &G::composite, &G::cross_entropy});
+                                          &G::assembly, &G::composite, &G::composite, &G::cross_entropy});
     return (this->*move)(x);
   }
 
@@ -255,6 +255,23 @@ class Generator {
     const Value beams = rename(ids, added[0].name, axis->name);
     return moved(table,
                  [&](const Value& x) { return rename(gather(x, beams, axis->name), axis->name, added[0].name); });
+  }
+
+  // A write of one element along an axis, or every other element of a concat.
+  Outcome assembly(const Bounded& x) {
+    const std::optional<Dim> axis = filled_axis_of(x);
+    if (!axis) return std::nullopt;
+    const bool writes = random_.one_in(2);
+    const Dims dims = writes ? without(dims_in(x), {*axis}) : dims_in(x);
+    const Value exact = partner(dtype_in(x), dims, true).value;
+    const Value part = broadcast(exact, without(dims, exact.type().dims));
+    const Value ids = writes ? cast(ids_along(*axis, some_of(dims)), DType::i32) : 2 * b_.iota(*axis);
+    const auto assemble = [&](const Value& whole, const Value& piece) {
+      return writes ? write(whole, piece, axis->name, ids) : gather(concat(axis->name, whole, piece), ids, axis->name);
+    };
+    Bounded result = {assemble(x.value, part)};
+    if (x.error) result.error = assemble(*x.error, b_.full(0, DType::f64, dims));
+    return result;
   }
 
   Outcome view(const Bounded& x) {

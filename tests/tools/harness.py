@@ -14,7 +14,9 @@ ROOT = HERE.parent.parent
 BUILD = Path(sys.argv.pop(1)).resolve()
 AXLE = BUILD / "bin/axle"
 # Traced once by the build, since tracing takes seconds.
-SMALL, AWKWARD, BIGRAM = (BUILD / f"tests/tools/{name}.mlir" for name in ["small", "awkward", "bigram"])
+SMALL, AWKWARD, BIGRAM, COUNTER = (
+    BUILD / f"tests/tools/{name}.mlir" for name in ["small", "awkward", "bigram", "counter"]
+)
 
 STRUCT_CODES = {"F64": "d", "F32": "f", "I64": "q", "I32": "i", "BOOL": "?"}
 SCALE = {"scale": ("F32", [3], [1, 10, 100])}

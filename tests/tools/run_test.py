@@ -4,7 +4,7 @@ import json
 import math
 import unittest
 
-from harness import AXLE, BIGRAM, SCALE, SMALL, Case
+from harness import AXLE, BIGRAM, COUNTER, SCALE, SMALL, Case
 
 X = ("F32", [2, 3], [1, 2, 3, 4, 5, 6])
 RESULTS = {"y": ("F32", [2, 3], [1, 20, 300, 4, 50, 600]), "total": ("F32", [], [21])}
@@ -29,6 +29,16 @@ class Run(Case):
                 flags = ["--inputs=in.safetensors", f"--outputs={target}", f"--target={target}", "--repeat=3"]
                 self.assertEqual(self.axle(*self.small, *flags), "")
                 self.assertEqual(self.read_safetensors(target), RESULTS)
+
+    def test_state_lasts_through_repeats_and_checkpoints(self):
+        start = self.write_safetensors("start", {"count": ("I32", [], [7])})
+        self.assertIn("state seen: i32[key = up_to(5)]", self.axle("check", COUNTER))
+        first = self.axle("run", COUNTER, f"--weights={start}", "--repeat=3", "--save=saved")
+        self.assertEqual(first, "seen: i32[key = 3]\n  7 8 9\n")
+        self.assertEqual(self.read_safetensors("saved"), {"count": ("I32", [], [10]), "seen": ("I32", [3], [7, 8, 9])})
+        self.assertEqual(self.axle("run", COUNTER, "--weights=saved"), "seen: i32[key = 4]\n  7 8 9 10\n")
+        self.assert_refused(["run", COUNTER, "--weights=saved", "--repeat=3"], "IndexOutOfRange", "its bound is 5")
+        self.assertEqual(json.loads(self.axle("bench", COUNTER, "--repeat=9", "--json"))["calls"], 9)
 
     def test_results_are_printed_with_their_axes(self):
         self.assertEqual(self.axle(*self.small, "--inputs=in.safetensors"), PRINTED)

@@ -145,7 +145,31 @@ TEST(TraceErrors, DynamicExtents) {
   MISTAKE(g.b.function("f").output("y", broadcast(g.b.param<f32>("w"), g.x.dim(token))))
   GIVES("InvalidExtent in function f: no input of the function has the extent up_to(token, 5)")
   MISTAKE(g.b.input<f32>("y", key = g.x.dim(token).extent * 2))
-  GIVES("InvalidExtent in input: key = 2 * up_to(token, 5) is not the extent of an input's axis")
+  GIVES("InvalidExtent in input: key = 2 * up_to(token, 5) is computed from other extents")
+  MISTAKE(g.b.iota(key = up_to(5) + 1))
+  GIVES("InvalidExtent in iota: key = up_to(, 5) + 1 is not the extent of an input's axis")
+}
+
+TEST(TraceErrors, StateAndUpdates) {
+  MISTAKE(g.b.update(g.three, g.three)) GIVES("InvalidValue in update: f32[batch = 3] is neither a param nor state")
+  MISTAKE(auto s = g.b.state_like("s", g.three); g.b.update(s, g.three); g.b.update(s, g.three))
+  GIVES("InvalidValue in update: function 'forward' already updates \"s\"")
+  MISTAKE(g.b.update(g.b.state<f32>("s", batch = 2), g.three))
+  GIVES("ShapeMismatch in update: axis 'batch' has the extents 3 and 2")
+  MISTAKE(g.b.update(g.b.state<f32>("s", batch = up_to(2)), g.three))
+  GIVES("IndexOutOfRange in update: batch = 3 is past the bound 2")
+  MISTAKE(g.b.param<f32>("s"); g.b.state<f32>("s"))
+  GIVES("DuplicateName in state: param \"s\" is declared as f32[] and as state f32[]")
+}
+
+TEST(TraceErrors, WriteAndConcat) {
+  MISTAKE(write(g.three, g.three, batch, 1))
+  GIVES("IndexOutOfRange in write: a part of extent 3 from 1 does not fit batch = 3")
+  MISTAKE(write(g.x, g.x, token, -1)) GIVES("IndexOutOfRange in write: a part of extent up_to(token, 5) from -1")
+  MISTAKE(write(g.x, g.three, token, 0)) GIVES("ShapeMismatch in write: axis 'batch' has the extents 2 and 3")
+  MISTAKE(write(g.v, g.v, "batch", g.ids)) GIVES("ShapeMismatch in write: axis 'batch' is missing from the axes that")
+  MISTAKE(concat("batch", {g.x, g.three})) GIVES("ShapeMismatch in concat: axis 'token' is missing from one of them")
+  MISTAKE(concat("batch", std::vector<Value>())) GIVES("InvalidArgument in concat: there is nothing to join")
 }
 
 TEST(TraceErrors, ValuesStayInTheirFunctionAndModel) {

@@ -27,6 +27,12 @@ struct Workload {
   i64 function;
   std::vector<runtime::HostTensor> host_arguments;
   std::vector<AxleTensor> arguments;
+  // Whether each call starts from the state at loading. Otherwise a cache would grow, or run out of room.
+  bool restarts;
+
+  void prepare() {
+    if (restarts) require(session.reset());
+  }
 
   runtime::Status call() {
     const runtime::Status status = session.call(function, arguments);
@@ -34,22 +40,37 @@ struct Workload {
   }
 };
 
+// Whether state says where something is read or written.
+bool has_cursor(const AxleProgram& program) {
+  return std::ranges::any_of(span_of(program.checks, program.check_count), [&](const AxleCheckInfo& check) {
+    return std::ranges::any_of(named_weights_of(program), [&](const AxleTensorInfo& weight) {
+      return weight.kind == AXLE_STATE && std::string_view(weight.name) == check.argument;
+    });
+  });
+}
+
 Workload make_workload(const AxleProgram& program, const Flags& flags, const runtime::HostTensors& given,
                        bool spread_indices) {
   const i64 function = choose_function(program, flags);
+  const AxleFunctionInfo& info = program.functions[function];
   RandomData random(program, flags.seed, spread_indices);
-  std::vector<runtime::HostTensor> host =
-      make_arguments(program, function, random.complete_inputs(program.functions[function], given));
+  std::vector<runtime::HostTensor> host = order_inputs(info, random.complete_inputs(info, given));
   const runtime::Model model =
       load_model(program, flags, flags.weights.empty() ? random.make_params() : runtime::HostTensors());
   runtime::Session session = open_session(model, flags);
+  renew_outputs(program, function, session, host);
   std::vector<AxleTensor> arguments = views_of(host);
   for (std::size_t i = 0; i < host.size(); ++i) {
     const i64 bytes = std::ssize(host[i].data);
     require(runtime::Status(axle_device_allocate(session.get(), bytes, &arguments[i].data)));
     require(runtime::Status(axle_copy_to_device(session.get(), arguments[i].data, host[i].data.data(), bytes)));
   }
-  return {std::move(session), axle_model_variant(model.get()), function, std::move(host), std::move(arguments)};
+  return {std::move(session),
+          axle_model_variant(model.get()),
+          function,
+          std::move(host),
+          std::move(arguments),
+          info.state_extent_count > 0 || has_cursor(program)};
 }
 
 // The check table does not say how an index is computed from an input, so random ones can fail where zeros pass.
@@ -80,6 +101,7 @@ void repeat(const Flags& flags, std::chrono::milliseconds budget, const auto& st
 std::vector<double> time_calls(Workload& workload, const Flags& flags) {
   std::vector<double> milliseconds;
   repeat(flags, std::chrono::milliseconds(500), [&] {
+    workload.prepare();
     const Clock::time_point start = Clock::now();
     require(workload.call());
     milliseconds.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
@@ -93,6 +115,7 @@ std::vector<AxleLaunchProfile> profile_launches(Workload& workload, const Flags&
   std::vector<AxleLaunchProfile> launches;
   std::vector<std::vector<double>> seconds(workload.session.last_call().launches);
   repeat(flags, std::chrono::milliseconds(100), [&] {
+    workload.prepare();
     require(workload.call());
     const AxleCallReport report = workload.session.last_call();
     launches.assign(report.profile, report.profile + report.launches);

@@ -75,8 +75,7 @@ HostTensors read_inputs(const AxleFunctionInfo& function, const Flags& flags) {
   return inputs;
 }
 
-std::vector<HostTensor> make_arguments(const AxleProgram& program, i64 function, HostTensors inputs) {
-  const AxleFunctionInfo& info = program.functions[function];
+std::vector<HostTensor> order_inputs(const AxleFunctionInfo& info, HostTensors inputs) {
   std::vector<HostTensor> arguments;
   std::vector<AxleTensorInfo> missing;
   for (const AxleTensorInfo& input : inputs_of(info)) {
@@ -84,10 +83,15 @@ std::vector<HostTensor> make_arguments(const AxleProgram& program, i64 function,
     arguments.push_back(std::move(inputs[input.name]));
   }
   if (!missing.empty()) fail("inputs of ", info.name, " are missing from --inputs: ", describe(missing));
-  for (HostTensor& output : value_of(runtime::make_outputs(program, function, views_of(arguments)))) {
+  return arguments;
+}
+
+void renew_outputs(const AxleProgram& program, i64 function, const runtime::Session& session,
+                   std::vector<HostTensor>& arguments) {
+  arguments.resize(program.functions[function].input_count);
+  for (HostTensor& output : value_of(runtime::make_outputs(program, function, views_of(arguments), session.get()))) {
     arguments.push_back(std::move(output));
   }
-  return arguments;
 }
 
 std::vector<AxleTensor> views_of(std::span<const HostTensor> tensors) {

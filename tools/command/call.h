@@ -18,8 +18,11 @@ i64 choose_function(const AxleProgram& program, const Flags& flags);
 // Those of the function's inputs that --inputs gives, in the function's types and axis orders.
 runtime::HostTensors read_inputs(const AxleFunctionInfo& function, const Flags& flags);
 
-// The inputs, all of which must be there, followed by outputs of the size that they call for.
-std::vector<runtime::HostTensor> make_arguments(const AxleProgram& program, i64 function, runtime::HostTensors inputs);
+// The inputs in the order of the arguments.
+std::vector<runtime::HostTensor> order_inputs(const AxleFunctionInfo& info, runtime::HostTensors inputs);
+// Puts zeroed outputs for the session's next call behind the inputs, in the place of any that are there.
+void renew_outputs(const AxleProgram& program, i64 function, const runtime::Session& session,
+                   std::vector<runtime::HostTensor>& arguments);
 
 std::vector<AxleTensor> views_of(std::span<const runtime::HostTensor> tensors);
 

@@ -127,12 +127,12 @@ struct Wrapper {
   const char* qualifier(const AxleTensorInfo& argument) const { return is_input(argument) ? "const " : ""; }
 };
 
-// Each dynamic extent is named after the first axis that has it.
+// Each dynamic extent of an argument is named after the first axis that has it.
 std::vector<std::string> extent_parameters(const AxleFunctionInfo& function) {
   Identifiers scope;
-  std::vector<std::string> names(function.dynamic_count);
-  for (const AxleTensorInfo& input : inputs_of(function)) {
-    for (const AxleAxisInfo& axis : axes_of(input)) {
+  std::vector<std::string> names(function.dynamic_count + function.formula_count);
+  for (const AxleTensorInfo& argument : arguments_of(function)) {
+    for (const AxleAxisInfo& axis : axes_of(argument)) {
       if (axis.dynamic < 0 || !names[axis.dynamic].empty()) continue;
       names[axis.dynamic] = scope.claim(absl::StrCat("n_", axis.name));
     }
@@ -143,7 +143,9 @@ std::vector<std::string> extent_parameters(const AxleFunctionInfo& function) {
 std::string c_function(const Wrapper& wrapper) {
   const std::vector<std::string> dynamic = extent_parameters(wrapper.function);
   std::vector<std::string> parameters = {"AxleSession* session"};
-  for (const std::string& name : dynamic) parameters.push_back("int64_t " + name);
+  for (const std::string& name : dynamic) {
+    if (!name.empty()) parameters.push_back("int64_t " + name);
+  }
   std::string body;
   std::vector<std::string> tensors;
   for (const AxleTensorInfo& argument : arguments_of(wrapper.function)) {
@@ -209,11 +211,11 @@ std::string wrap_functions(const AxleProgram& program, Identifiers scope, const 
 // A param's name is any text. As a C string without '*' and '?', it can neither end a comment nor form a trigraph.
 std::string list_params(const AxleProgram& program) {
   std::string text;
-  for (AxleTensorInfo param : params_of(program)) {
+  for (AxleTensorInfo param : named_weights_of(program)) {
     const std::string literal =
         "\"" + absl::StrReplaceAll(absl::CEscape(param.name), {{"*", "\\052"}, {"?", "\\077"}}) + "\"";
     param.name = literal.c_str();
-    absl::StrAppend(&text, " *   param ", describe(param), "\n");
+    absl::StrAppend(&text, " *   ", role_of(param), " ", describe(param), "\n");
   }
   return text;
 }

@@ -14,7 +14,9 @@ void check(const Flags& flags) {
   const lower::Module module = read_module(flags);
   const AxleProgram& program = module.signature();
   std::cout << "model " << program.name << '\n';
-  for (const AxleTensorInfo& param : params_of(program)) std::cout << "  param " << describe(param) << '\n';
+  for (const AxleTensorInfo& weight : named_weights_of(program)) {
+    std::cout << "  " << role_of(weight) << ' ' << describe(weight) << '\n';
+  }
   for (const AxleFunctionInfo& function : functions_of(program)) std::cout << "  " << describe(function) << '\n';
 }
 

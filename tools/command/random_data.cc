@@ -45,7 +45,9 @@ HostTensors RandomData::complete_inputs(const AxleFunctionInfo& function, HostTe
 
 HostTensors RandomData::make_params() {
   HostTensors params;
-  for (const AxleTensorInfo& param : params_of(program_)) params[param.name] = make(param);
+  for (const AxleTensorInfo& weight : named_weights_of(program_)) {
+    if (weight.kind != AXLE_STATE) params[weight.name] = make(weight);
+  }
   return params;
 }
 

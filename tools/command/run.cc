@@ -14,11 +14,13 @@ void run(const Flags& flags) {
   const std::shared_ptr<const AxleProgram> program = load_program(flags);
   const i64 function = choose_function(*program, flags);
   const AxleFunctionInfo& info = program->functions[function];
-  std::vector<runtime::HostTensor> arguments = make_arguments(*program, function, read_inputs(info, flags));
+  std::vector<runtime::HostTensor> arguments = order_inputs(info, read_inputs(info, flags));
   runtime::Session session = open_session(load_model(*program, flags), flags);
 
-  const std::vector<AxleTensor> views = views_of(arguments);
-  for (i64 i = 0; i < flags.repeat.value_or(1); ++i) require(session.call_host(function, views));
+  for (i64 i = 0; i < flags.repeat.value_or(1); ++i) {
+    if (i == 0 || info.state_extent_count > 0) renew_outputs(*program, function, session, arguments);
+    require(session.call_host(function, views_of(arguments)));
+  }
 
   runtime::HostTensors results;
   for (const AxleTensorInfo& output : outputs_of(info)) {

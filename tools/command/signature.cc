@@ -5,12 +5,12 @@
 
 namespace axle::command {
 
-std::vector<AxleTensorInfo> params_of(const AxleProgram& program) {
-  std::vector<AxleTensorInfo> params;
+std::vector<AxleTensorInfo> named_weights_of(const AxleProgram& program) {
+  std::vector<AxleTensorInfo> named;
   for (const AxleTensorInfo& weight : span_of(program.weights, program.weight_count)) {
-    if (weight.data == nullptr) params.push_back(weight);
+    if (weight.data == nullptr && weight.kind != AXLE_STATE_EXTENTS) named.push_back(weight);
   }
-  return params;
+  return named;
 }
 
 std::string describe(const AxleTensorInfo& tensor) {

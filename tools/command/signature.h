@@ -30,8 +30,9 @@ inline auto arguments_of(const AxleFunctionInfo& function) {
 }
 inline DType element_type(const AxleTensorInfo& tensor) { return static_cast<DType>(tensor.dtype); }
 
-// The weights that are not constants.
-std::vector<AxleTensorInfo> params_of(const AxleProgram& program);
+// The params and the state.
+std::vector<AxleTensorInfo> named_weights_of(const AxleProgram& program);
+inline const char* role_of(const AxleTensorInfo& weight) { return weight.kind == AXLE_STATE ? "state" : "param"; }
 
 // "ids: i32[batch = up_to(64), token = 5]"
 std::string describe(const AxleTensorInfo& tensor);

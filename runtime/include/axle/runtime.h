@@ -56,7 +56,7 @@ typedef struct AxleNamedTensor {
 int64_t axle_find_function(const AxleProgram* program, const char* name);
 
 /* Checks the types and extents of a function's inputs, whose data may be null, and writes the extents that output
- * number `output` has for them. `extents` has room for that output's rank. */
+ * number `output` has for them. `extents` has room for that output's rank. It fails if they depend on state. */
 AxleStatus* axle_output_extents(const AxleProgram* program, int64_t function, const AxleTensor* inputs,
                                 int64_t input_count, int64_t output, int64_t* extents);
 
@@ -71,7 +71,8 @@ typedef struct AxleModelOptions {
   int64_t cuda_device; /* the GPU that holds the weights, and so runs the model's sessions */
 } AxleModelOptions;
 
-/* Copies the weights. `program` must outlive the model and its sessions. `options` may be null. */
+/* Copies the weights, and any state among them, which sessions then start from.
+ * `program` must outlive the model and its sessions. `options` may be null. */
 AxleStatus* axle_model_load(const AxleProgram* program, const AxleModelOptions* options, AxleModel** model);
 /* The weights stay until the model's last session is destroyed too. */
 void axle_model_destroy(AxleModel* model);
@@ -80,7 +81,8 @@ const char* axle_model_variant(const AxleModel* model);
 /* The name of the index-th given tensor that no param uses, in sorted order, or null past the last. */
 const char* axle_model_unused_weight(const AxleModel* model, int64_t index);
 
-/* Workspace, and threads or a CUDA stream. It serves one thread at a time; a second gets AXLE_BUSY. */
+/* State, the params that some function updates, workspace, and threads or a CUDA stream.
+ * It serves one thread at a time; a second gets AXLE_BUSY. */
 typedef struct AxleSession AxleSession;
 
 /* The host's own threads. `run` calls body(closure, i) once for each i below `count`, in any order and on any threads,
@@ -105,8 +107,12 @@ AxleStatus* axle_session_copy(AxleSession* session, const AxleSessionOptions* op
 /* Waits for the session's calls and returns it to its state at creation, dropping a failed check not yet reported. */
 AxleStatus* axle_session_reset(AxleSession* session);
 void axle_session_destroy(AxleSession* session);
-/* Writes the params as safetensors, with their axis names. The file at `path` is replaced whole or not at all. */
+/* Writes the params and the state as safetensors, with their axis names. The file at `path` is replaced whole or not
+ * at all. */
 AxleStatus* axle_session_save(AxleSession* session, const char* path);
+/* As axle_output_extents, for the session's next call. */
+AxleStatus* axle_session_output_extents(AxleSession* session, int64_t function, const AxleTensor* inputs,
+                                        int64_t input_count, int64_t output, int64_t* extents);
 
 /* Calls a function. `arguments` are its inputs, then its outputs. On the CUDA targets their data is in device memory
  * and the call only enqueues work, so axle_sync reports the checks that depend on data. */

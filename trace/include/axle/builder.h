@@ -90,12 +90,35 @@ class Builder {
     return detail::typed_leaf<"param", T, Dims...>(param<T>(name, {dims...}));
   }
 
+  // A tensor that lives in the session between calls, named like a param. It starts as zeros, and along a dynamic axis
+  // it has the extent of its last update.
+  Value state(Text name, DType dtype, const detail::DimList& dims) const;
+  template <Element T>
+  Value state(Text name, const detail::DimList& dims) const {
+    return state(name, dtype_of<T>, dims);
+  }
+  template <Element T, std::derived_from<Dim>... Dims>
+  auto state(Text name, const Dims&... dims) const {
+    return detail::typed_leaf<"state", T, Dims...>(state<T>(name, {dims...}));
+  }
+  template <TensorOrValue X>
+  X state_like(Text name, const X& x) const {
+    return detail::assume<X>(record_state_like(name, x));
+  }
+
+  // x, a param or state, holds `value` after each call of this function. Reads of x see the start of the call.
+  template <TensorOrValue X, TensorOrValue V>
+  auto update(const X& x, const V& value, Source at = Source::current()) const {
+    detail::check<"update", rules::alike, X, V>();
+    record_update(x, value, at);
+  }
+
   // Every param of the model so far, under its full name.
   std::vector<NamedValue> params(Source at = Source::current()) const;
 
   // A builder for another entry point, in the same scope.
   Builder function(Text name) const;
-  // A builder for the same function that puts `name.` before the names of params. An empty name adds nothing.
+  // A builder for the same function that puts `name.` before the names of params and state. An empty name adds nothing.
   Builder scope(Text name) const;
 
   Value full(const detail::Located<detail::Number>& number, DType dtype, const detail::DimList& dims) const;
@@ -157,6 +180,8 @@ class Builder {
 
   Value record_constant(std::string bytes, DType dtype, const detail::DimList& dims, Source at) const;
   Value record_iota(const Dim& dim, Source at) const;
+  Value record_state_like(Text name, Value x) const;
+  void record_update(Value x, Value value, Source at) const;
 
   std::uint32_t trace_;
   std::size_t function_;

@@ -24,8 +24,10 @@ struct Source {
 struct Input {
   std::string name;
 };
+// A param or state, as it is at the start of the call.
 struct Param {
   std::string name;
+  bool is_state = false;
 };
 // One number everywhere: a double already rounded to the node's float type, or an integer (0 or 1 for bool).
 struct Full {
@@ -51,6 +53,13 @@ struct Reduce {
 struct Gather {
   std::string axis;
 };
+// Operands: the tensor, the part, which has all its axes, and the start.
+struct Write {
+  std::string axis;
+};
+struct Concat {
+  std::string axis;
+};
 // The views. The node's type says which name changes, what the order is, or which axes are appended.
 struct Rename {};
 struct Order {};
@@ -63,7 +72,7 @@ struct Composite {
 };
 
 using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Gather, Rename, Order, Broadcast,
-                        Composite>;
+                        Write, Concat, Composite>;
 
 struct Node {
   Op op;
@@ -81,16 +90,26 @@ struct Output {
   Source source;
 };
 
-// A function computes what its outputs depend on. Each dynamic extent in that is the extent of one of its inputs' axes.
+// The Param `target` holds `value` after the call.
+struct Update {
+  NodeId target = no_node;
+  NodeId value = no_node;
+  Source source;
+};
+
+// A function computes what its outputs and updates depend on. Each dynamic extent in that is made of the extents of its
+// inputs and of state.
 struct Function {
   std::string name;
   std::vector<NodeId> inputs;
   std::vector<Output> outputs;
+  std::vector<Update> updates = {};
 };
 
 struct Graph {
   std::string name;
   std::vector<Node> nodes;
+  // With the state among them.
   std::vector<NodeId> params;
   std::vector<Function> functions;
 };

@@ -98,6 +98,19 @@ AXLE_LIST_OP(order, std::string_view, order, order)
 // broadcast([a], b = 2, c = 3) is [a, b, c].
 AXLE_LIST_OP(broadcast, Dim, broadcast, broadcast)
 
+// concat(a, [a = 2, b], [b, a = 3]) is [a = 5, b].
+template <AxisName A, TensorOrValue X, AXLE_SLOTS(AXLE_SLOT_TYPE, Value)>
+auto concat(const A& axis, const X& first, AXLE_SLOTS(AXLE_SLOT_PARAMETER, Value),
+            detail::Source at = detail::Source::current()) {
+  return detail::apply<"concat", rules::concat>(detail::record::concat, at, axis,
+                                                detail::pack<Value>(first, AXLE_SLOTS(AXLE_SLOT, Value)));
+}
+
+inline Value concat(std::string_view axis, const detail::List<Value>& parts,
+                    detail::Source at = detail::Source::current()) {
+  return detail::record::concat({"concat", at}, axis, parts);
+}
+
 #undef AXLE_LIST_OP
 #undef AXLE_SLOT
 #undef AXLE_SLOT_PARAMETER
@@ -120,6 +133,13 @@ AXLE_POSITION_OP(argmin)
 template <TensorOrValue Table, TensorOrValue Ids, AxisName A>
 auto gather(const Table& table, const Ids& ids, const A& axis, detail::Source at = detail::Source::current()) {
   return detail::apply<"gather", rules::gather>(detail::record::gather, at, table, ids, axis);
+}
+
+// x with `part` in the place of its elements from `start` on along the axis.
+template <TensorOrValue X, TensorOrValue Part, AxisName A, MapOperand Start>
+auto write(const X& x, const Part& part, const A& axis, const Start& start,
+           detail::Source at = detail::Source::current()) {
+  return detail::apply<"write", rules::write>(detail::record::write, at, x, part, axis, start);
 }
 
 template <TensorOrValue X, AxisName From, AxisName To>

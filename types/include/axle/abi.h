@@ -26,8 +26,16 @@ typedef enum AxleTarget { AXLE_CPU, AXLE_CUDA, AXLE_CUDA_EMULATED, AXLE_REFERENC
 typedef struct AxleAxisInfo {
   const char* name;
   int64_t size;    /* the static extent, or the bound of a dynamic one */
-  int64_t dynamic; /* which of the function's dynamic extents this is, or -1 */
+  int64_t dynamic; /* -1, or which of the function's dynamic extents or of the program's state extents this is */
 } AxleAxisInfo;
+
+/* Each session has its own copy of every weight that is not read-only. */
+typedef enum AxleWeightKind {
+  AXLE_READ_ONLY,
+  AXLE_UPDATED_PARAM,
+  AXLE_STATE,        /* laid out as if each dynamic extent were at its bound */
+  AXLE_STATE_EXTENTS /* an i64 for each dynamic extent that state has: 0 until an update sets it, then 1 + its value */
+} AxleWeightKind;
 
 /* A dense row-major tensor. */
 typedef struct AxleTensorInfo {
@@ -36,17 +44,46 @@ typedef struct AxleTensorInfo {
   int64_t rank;
   const AxleAxisInfo* axes;
   const void* data; /* the contents of a constant; null for params and arguments */
+  int64_t kind;     /* AxleWeightKind */
 } AxleTensorInfo;
+
+/* A number times some of a function's dynamic extents. */
+typedef struct AxleTerm {
+  int64_t coefficient;
+  int64_t factor_count;
+  const int64_t* factors;
+} AxleTerm;
+
+/* An extent that is a sum of terms. */
+typedef struct AxleFormula {
+  int64_t term_count;
+  const AxleTerm* terms;
+} AxleFormula;
+
+/* What a function does with one of the program's state extents. Each field is one of its dynamic extents, or -1. */
+typedef struct AxleStateExtent {
+  int64_t before; /* takes the state's value; an input that has it too must agree once that is set */
+  int64_t after;  /* becomes the state's value */
+} AxleStateExtent;
 
 typedef struct AxleFunctionInfo {
   const char* name;
   int64_t input_count;
   int64_t output_count;
   const AxleTensorInfo* arguments; /* inputs, then outputs */
-  int64_t dynamic_count;           /* each dynamic extent is that of at least one input axis */
+  int64_t dynamic_count;           /* the dynamic extents that inputs and state give */
+  int64_t formula_count;
+  const AxleFormula* formulas; /* further dynamic extents, numbered after those and computed from them */
+  int64_t state_extent_count;
+  const AxleStateExtent* state_extents;
 } AxleFunctionInfo;
 
-typedef enum AxleCheckKind { AXLE_CHECK_INDEX, AXLE_CHECK_DIVISOR, AXLE_CHECK_NOT_EMPTY } AxleCheckKind;
+typedef enum AxleCheckKind {
+  AXLE_CHECK_INDEX,
+  AXLE_CHECK_DIVISOR,
+  AXLE_CHECK_NOT_EMPTY,
+  AXLE_CHECK_RANGE
+} AxleCheckKind;
 
 /* A condition on data that kernels test. */
 typedef struct AxleCheckInfo {
@@ -61,7 +98,7 @@ typedef struct AxleCheckInfo {
  * nothing. */
 typedef struct AxleFault {
   int64_t check; /* 1 + the position in AxleProgram.checks */
-  int64_t value; /* the offending index */
+  int64_t value; /* the offending index, or the start of the offending range */
   int64_t bound; /* the extent that it had to be below */
 } AxleFault;
 
@@ -138,7 +175,7 @@ typedef struct AxleProgram {
   const char* name;
   int64_t target; /* AxleTarget */
   int64_t weight_count;
-  const AxleTensorInfo* weights; /* params and constants; all static and read-only */
+  const AxleTensorInfo* weights; /* params, state and constants */
   int64_t function_count;
   const AxleFunctionInfo* functions;
   int64_t check_count;

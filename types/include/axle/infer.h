@@ -34,6 +34,10 @@ Inferred infer_gather(const TensorType& table, const TensorType& ids, std::strin
 Inferred infer_rename(const TensorType& x, std::string_view from, std::string_view to);
 Inferred infer_order(const TensorType& x, std::span<const std::string_view> axes);
 Inferred infer_broadcast(const TensorType& x, std::span<const Dim> dims);
+Inferred infer_write(const TensorType& x, const TensorType& part, std::string_view axis, const TensorType& start);
+Inferred infer_concat(std::string_view axis, std::span<const TensorType> parts);
+// The type that a param or state has after it is updated. Along its dynamic axes the value may have any extent.
+Inferred infer_update(const TensorType& x, const TensorType& value);
 
 // It views the type's names.
 rules::Signature signature_of(const TensorType& type);

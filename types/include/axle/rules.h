@@ -180,6 +180,38 @@ constexpr Verdict broadcast(const Signature& x, const Names& added) {
   return leaf(x.dtype, axes);
 }
 
+// Whether two tensors have one element type and the same axes, in any order.
+constexpr Verdict alike(const Signature& x, const Signature& other) {
+  constexpr std::string_view fix = "give both the same axes, in any order";
+  if (const auto failure = require::same_dtype(x.dtype, other.dtype)) return *failure;
+  if (const auto failure = require::subset(x.axes, other.axes, "one of them", fix)) return *failure;
+  if (const auto failure = require::subset(other.axes, x.axes, "one of them", fix)) return *failure;
+  return x;
+}
+
+// A part that lacks the axis is one element long.
+constexpr Verdict write(const Signature& x, const Signature& part, std::string_view axis, const Signature& start) {
+  if (const auto failure = require::present({axis}, x)) return *failure;
+  const bool is_index = start.dtype == DType::i32 || (start.is_number && start.dtype == DType::i64);
+  if (const auto failure = require::dtype(is_index, "an integer or i32 start", start.dtype)) return *failure;
+  if (const auto failure = require::subset(start.axes, x.axes.without({axis}), "the axes that are not written along",
+                                           "give the start only batch axes")) {
+    return *failure;
+  }
+  Signature whole = part;
+  if (!part.axes.contains(axis)) whole.axes.push_back(axis);
+  return alike(x, whole);
+}
+
+constexpr Verdict concat(std::string_view axis, std::span<const Signature> parts) {
+  if (parts.empty()) return Violation{ErrorKind::InvalidArgument, {"there is nothing to join"}, "pass a tensor"};
+  for (const Signature& part : parts) {
+    if (const auto failure = require::present({axis}, part)) return *failure;
+    if (const Verdict verdict = alike(parts[0], part); verdict.violation) return verdict;
+  }
+  return parts[0];
+}
+
 // A conversion to a declared Tensor type, which may only permute the axes.
 constexpr Verdict convert(const Signature& x, const Signature& to) {
   constexpr std::string_view fix = "declare the same axes, in any order";

@@ -48,8 +48,9 @@ Result<HostTensor> convert(HostTensor tensor, DType dtype, const std::string& na
 // transposes it. The call checks the extents.
 Result<HostTensor> conform(HostTensor tensor, const AxleTensorInfo& argument);
 
-// Zeroed outputs of a function, with their axis names and the extents that these inputs give them.
+// Zeroed outputs of a function, with their axis names and the extents that these inputs give them. Extents that
+// depend on state need the session, which must be idle.
 Result<std::vector<HostTensor>> make_outputs(const AxleProgram& program, i64 function,
-                                             const std::vector<AxleTensor>& inputs);
+                                             const std::vector<AxleTensor>& inputs, AxleSession* session = nullptr);
 
 }  // namespace axle::runtime

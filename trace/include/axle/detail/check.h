@@ -103,6 +103,21 @@ struct Static<Pack<Operand, Parts...>> : KnownLike<Parts...> {
   static constexpr std::array<rules::Signature, sizeof...(Parts)> value() { return {Static<Parts>::value()...}; }
 };
 
+template <class... Parts>
+struct Static<Pack<Value, Parts...>> : KnownLike<Parts...> {
+  static constexpr auto value() {
+    std::array<rules::Signature, (std::size_t{!std::is_same_v<Parts, Absent>} + ...)> all;
+    rules::Signature* next = all.data();
+    (add<Parts>(next), ...);
+    return all;
+  }
+
+  template <class Part>
+  static constexpr void add([[maybe_unused]] rules::Signature*& next) {
+    if constexpr (!std::is_same_v<Part, Absent>) *next++ = Static<Part>::value();
+  }
+};
+
 template <std::size_t Size>
 constexpr Name<Size + 1> to_name(std::string_view text) {
   Name<Size + 1> name;

@@ -19,6 +19,8 @@ Value gather(const Call& call, Value table, Value ids, std::string_view axis);
 Value rename(const Call& call, Value x, std::string_view from, std::string_view to);
 Value order(const Call& call, Value x, const AxisList& axes);
 Value broadcast(const Call& call, Value x, const DimList& dims);
+Value write(const Call& call, Value x, Value part, std::string_view axis, const Operand& start);
+Value concat(const Call& call, std::string_view axis, const List<Value>& parts);
 Value convert(const Call& call, Value x, const rules::Signature& to);
 Dim dim(const Call& call, Value x, std::string_view axis);
 

@@ -1,0 +1,185 @@
+// The nests form a graph of what must run before what. Removing a copy adds edges, and is refused if they make a cycle.
+#include "lower/fusion/in_place.h"
+
+#include <functional>
+#include <queue>
+#include <vector>
+
+#include <llvm/ADT/SetVector.h>
+
+#include "lower/tiling/nest.h"
+
+namespace axle::lower {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+// A position in the program's first order.
+using Step = std::size_t;
+
+bool has_same_place(Operation* a, Operation* b) {
+  return llvm::equal(Access(a).indices(), Access(b).indices()) && a->getAttr("strides") == b->getAttr("strides");
+}
+
+// The read that a write stores unchanged, at the same place in its own buffer.
+tile::ReadOp source_of(tile::WriteOp write) {
+  auto read = write.getValue().getDefiningOp<tile::ReadOp>();
+  return read && has_same_place(read, write) ? read : nullptr;
+}
+
+// Whether a nest that reads `old` and writes `fresh` may have them in one buffer: each element is read only for the
+// one step of the loops that overwrites it.
+bool can_overwrite(Operation* step, Value old, Value fresh) {
+  auto op = mlir::dyn_cast<tile::NestOp>(step);
+  if (!op) return false;
+  // A contraction may keep partial sums in its result.
+  if (llvm::any_of(op.getOps<tile::FoldOp>(), [](tile::FoldOp fold) { return fold.getReducer() == "dot"; }))
+    return false;
+  const Nest nest(op);
+  const auto write = llvm::find_if(nest.accesses, [&](const Access& access) { return access.buffer() == fresh; });
+  return write != nest.accesses.end() && nest.writes.size() == 1 && !write->is_indirect() &&
+         llvm::all_of(nest.accesses, [&](const Access& access) {
+           return (access.buffer() != old && access.buffer() != fresh) || has_same_place(access.op(), write->op());
+         });
+}
+
+class CopyRemover {
+ public:
+  explicit CopyRemover(tile::ProgramOp program) : program_(program) {
+    for (Operation& op : *program.getBody()) {
+      if (op.getNumResults() == 0) add_step(&op);
+    }
+  }
+
+  void try_to_remove(tile::WriteOp copy) {
+    tile::ReadOp read = source_of(copy);
+    if (!read) return;
+    Value from = read.getBuffer();
+    const Value to = copy.getBuffer();
+    if (from == to) return copy.erase();
+    if (!from.getDefiningOp<tile::TemporaryOp>()) return;
+    const Uses source = uses_.lookup(from);
+    Uses& target = uses_[to];
+    const Step step = numbers_.lookup(copy->getParentOp());
+    // The temporary may since have become the buffer of a later value.
+    if (source.writers.back() >= step || target.writers.front() != step) return;
+
+    const Step first = source.writers.front();
+    std::vector<std::pair<Step, Step>> edges;
+    for (const Step reader : target.old_readers) {
+      if (reader != first || !can_overwrite(steps_[first], to, from)) edges.emplace_back(reader, first);
+    }
+    if (last_check_ && to.getDefiningOp<tile::WeightOp>()) edges.emplace_back(*last_check_, first);
+    if (target.writers.size() > 1) {
+      for (const Step reader : source.readers) edges.emplace_back(reader, target.writers[1]);
+    }
+    if (!try_to_add(edges)) return;
+    target.writers.erase(target.writers.begin());
+    target.writers.insert(target.writers.begin(), source.writers.begin(), source.writers.end());
+    llvm::append_range(target.readers, source.readers);
+    from.replaceAllUsesWith(to);
+    copy.erase();
+  }
+
+  void reorder() {
+    for (const Step step : order()) {
+      auto nest = mlir::dyn_cast<tile::NestOp>(steps_[step]);
+      if (nest && nest.getOps<tile::WriteOp>().empty()) {
+        nest.erase();
+      } else {
+        steps_[step]->moveBefore(program_.getBody(), program_.getBody()->end());
+      }
+    }
+  }
+
+ private:
+  struct Uses {
+    std::vector<Step> old_readers;  // of what the buffer holds before its first write
+    std::vector<Step> readers;
+    std::vector<Step> writers;
+  };
+
+  void add_step(Operation* op) {
+    const Step step = steps_.size();
+    numbers_[op] = step;
+    steps_.push_back(op);
+    successors_.emplace_back();
+    llvm::SetVector<Value> read;
+    llvm::SetVector<Value> written;
+    op->walk([&](Operation* inner) {
+      for (const Value operand : inner->getOperands()) {
+        if (!mlir::isa<tile::BufferType>(operand.getType())) continue;
+        if (!mlir::isa<tile::WriteOp>(inner)) read.insert(operand);
+        if (!mlir::isa<tile::ReadOp>(inner)) written.insert(operand);
+      }
+    });
+    const auto follow = [&](Step earlier) {
+      if (earlier != step) successors_[earlier].push_back(step);
+    };
+    // Any step may rely on the checks before it.
+    if (last_check_) follow(*last_check_);
+    for (const Value buffer : read) {
+      Uses& uses = uses_[buffer];
+      if (uses.writers.empty()) {
+        uses.old_readers.push_back(step);
+      } else {
+        follow(uses.writers.back());
+        uses.readers.push_back(step);
+      }
+    }
+    for (const Value buffer : written) {
+      Uses& uses = uses_[buffer];
+      llvm::for_each(llvm::concat<const Step>(uses.old_readers, uses.readers), follow);
+      if (!uses.writers.empty()) follow(uses.writers.back());
+      uses.writers.push_back(step);
+      if (buffer.getDefiningOp<tile::FaultOp>()) last_check_ = step;
+    }
+  }
+
+  bool try_to_add(llvm::ArrayRef<std::pair<Step, Step>> edges) {
+    for (const auto& [earlier, later] : edges) successors_[earlier].push_back(later);
+    if (edges.empty() || order().size() == steps_.size()) return true;
+    for (const Step earlier : llvm::make_first_range(edges)) successors_[earlier].pop_back();
+    return false;
+  }
+
+  // As near to the first order as the edges allow. It lacks the steps on and after a cycle.
+  std::vector<Step> order() const {
+    std::vector<int> waiting(steps_.size());
+    for (const std::vector<Step>& later : successors_) {
+      for (const Step step : later) ++waiting[step];
+    }
+    std::priority_queue<Step, std::vector<Step>, std::greater<>> ready;
+    for (Step step = 0; step < steps_.size(); ++step) {
+      if (waiting[step] == 0) ready.push(step);
+    }
+    std::vector<Step> order;
+    while (!ready.empty()) {
+      order.push_back(ready.top());
+      ready.pop();
+      for (const Step step : successors_[order.back()]) {
+        if (--waiting[step] == 0) ready.push(step);
+      }
+    }
+    return order;
+  }
+
+  tile::ProgramOp program_;
+  std::vector<Operation*> steps_;
+  llvm::DenseMap<Operation*, Step> numbers_;
+  std::vector<std::vector<Step>> successors_;
+  llvm::DenseMap<Value, Uses> uses_;
+  std::optional<Step> last_check_;
+};
+
+}  // namespace
+
+void remove_copies(tile::ProgramOp program, llvm::ArrayRef<tile::WriteOp> copies) {
+  if (copies.empty()) return;
+  CopyRemover remover(program);
+  // From the last, so that a weight's buffer passes back along a chain of writes.
+  for (const tile::WriteOp copy : llvm::reverse(copies)) remover.try_to_remove(copy);
+  remover.reorder();
+}
+
+}  // namespace axle::lower

@@ -1,0 +1,55 @@
+#include "lower/fusion/pieces.h"
+
+#include <llvm/ADT/SetVector.h>
+#include <mlir/IR/Builders.h>
+
+namespace axle::lower {
+namespace {
+
+using mlir::Operation;
+
+// The ops before `op` that depend on the weight into which it puts its pieces, or none if it starts from no weight.
+llvm::SetVector<Operation*> dependents_of_weight(Operation* op) {
+  Operation* first = op;
+  while (has_pieces(first)) first = first->getOperand(0).getDefiningOp();
+  llvm::SetVector<Operation*> reached;
+  if (mlir::isa<ir::ParamOp>(first)) reached.insert(first);
+  for (std::size_t i = 0; i < reached.size(); ++i) {
+    for (Operation* user : reached[i]->getUsers()) {
+      if (user->isBeforeInBlock(op)) reached.insert(user);
+    }
+  }
+  return reached;
+}
+
+}  // namespace
+
+std::vector<Piece> pieces_of(Operation* op) {
+  if (auto write = mlir::dyn_cast<ir::WriteOp>(op)) {
+    return {{write.getInput(), write.getAxis()}, {write.getPart(), write.getAxis(), 0, write.getStart()}};
+  }
+  auto concat = mlir::cast<ir::ConcatOp>(op);
+  std::vector<Piece> pieces;
+  Extent offset = 0;
+  for (const mlir::Value part : concat.getParts()) {
+    pieces.push_back({part, concat.getAxis(), offset});
+    offset = offset + ir::type_of(part).find(concat.getAxis())->extent;
+  }
+  return pieces;
+}
+
+void stage_dependent_pieces(ir::FuncOp function) {
+  for (Operation& op : *function.getBody()) {
+    if (!has_pieces(&op)) continue;
+    const llvm::SetVector<Operation*> dependents = dependents_of_weight(&op);
+    const std::vector<Piece> pieces = pieces_of(&op);
+    mlir::OpBuilder b(&op);
+    for (unsigned i = 1; i < pieces.size(); ++i) {
+      const mlir::Value value = pieces[i].value;
+      if (!dependents.contains(value.getDefiningOp())) continue;
+      op.setOperand(i, ir::ConcatOp::create(b, op.getLoc(), value.getType(), mlir::ValueRange(value), pieces[i].axis));
+    }
+  }
+}
+
+}  // namespace axle::lower

@@ -1,0 +1,24 @@
+// A write or a concat is never computed where it is read. It is put together in memory, one nest for each piece.
+#pragma once
+
+#include <vector>
+
+#include "lower/dialect/axle.h"
+
+namespace axle::lower {
+
+// An operand, which goes to `offset` plus `start` along the axis. Later pieces overwrite earlier ones.
+struct Piece {
+  mlir::Value value;
+  llvm::StringRef axis;
+  Extent offset = 0;
+  mlir::Value start = {};
+};
+
+inline bool has_pieces(mlir::Operation* op) { return mlir::isa<ir::WriteOp, ir::ConcatOp>(op); }
+std::vector<Piece> pieces_of(mlir::Operation* op);
+
+// A nest cannot write a piece into a weight while it reads that weight elsewhere, so this stores such pieces first.
+void stage_dependent_pieces(ir::FuncOp function);
+
+}  // namespace axle::lower

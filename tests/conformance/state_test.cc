@@ -1,0 +1,245 @@
+// State, updates, write and concat.
+#include <unistd.h>
+
+#include <filesystem>
+
+#include <axle/runtime/tensor_file.h>
+#include <gmock/gmock.h>
+
+#include "tests/conformance/fixture.h"
+
+namespace axle::conformance {
+namespace {
+
+using enum DType;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::StartsWith;
+using Reals = std::vector<Real>;
+
+class State : public OnTarget {
+ protected:
+  void load(const std::function<void(Builder)>& body, const Weights& weights = {}) {
+    const auto module = trace_module(body);
+    AXLE_ASSERT_OK(module);
+    executable_ = Executable::build(*module, GetParam(), weights);
+    AXLE_ASSERT_OK(executable_);
+  }
+
+  // The elements of all outputs, end to end.
+  Reals call(const std::vector<Array>& inputs = {}, std::int64_t function = 0) {
+    const auto outputs = executable_->call(inputs, function);
+    EXPECT_TRUE(outputs.ok()) << outputs.status();
+    Reals elements;
+    for (const Array& output : outputs.value_or(std::vector<Array>())) {
+      for (int i = 0; i < output.size(); ++i) elements.push_back(output[i]);
+    }
+    return elements;
+  }
+
+  std::string error_of(const std::vector<Array>& inputs) {
+    return std::string(executable_->call(inputs).status().message());
+  }
+
+  // Goes on in the sessions that `make` gives for the present ones.
+  void replace_sessions(const std::function<runtime::Result<runtime::Session>(runtime::Session&)>& make) {
+    for (runtime::Session& session : executable_->sessions()) {
+      auto next = make(session);
+      ASSERT_TRUE(next.ok()) << next.status().message();
+      session = *std::move(next);
+    }
+  }
+
+  void save_and_load() {
+    const std::string path = std::filesystem::temp_directory_path() / ("axle-state-" + std::to_string(getpid()));
+    replace_sessions([&](runtime::Session& session) -> runtime::Result<runtime::Session> {
+      EXPECT_TRUE(session.save(path).ok());
+      const auto model = runtime::Model::load(executable_->program(), path);
+      if (!model.ok()) return model.status();
+      return runtime::Session::create(*model);
+    });
+    std::filesystem::remove(path);
+  }
+
+  void reset() {
+    for (runtime::Session& session : executable_->sessions()) EXPECT_TRUE(session.reset().ok());
+  }
+
+  absl::StatusOr<Executable> executable_;
+};
+
+TEST_P(State, WritePutsEachRowsPartAtItsStart) {
+  const Array x(f32, {{"row", 2}, {"i", 4}}, {1, 2, 3, 4, 5, 6, 7, 8});
+  const Array part(f32, {{"j", 2}, {"row", 2}}, {10, 30, 20, 40});
+  const auto like_x = [&](const Reals& values) { return Array(f32, x.type.dims, values); };
+  expect_outputs({x, part, Array(i32, {{"row", 2}}, {2, 0})},
+                 [](Builder, const Values& v) {
+                   const Value renamed = rename(v[1], "j", "i");
+                   return Values{write(v[0], renamed, "i", v[2]), write(-v[0], renamed + 1, "i", 1),
+                                 write(v[0], sum(v[1], "j"), "i", v[2] + 1)};
+                 },
+                 {like_x({1, 2, 10, 20, 30, 40, 7, 8}), like_x({-1, 11, 21, -4, -5, 31, 41, -8}),
+                  like_x({1, 2, 3, 30, 5, 70, 7, 8})});
+}
+
+TEST_P(State, ConcatJoinsPartsInAnyOrderOfAxes) {
+  expect_outputs(
+      {Array(f32, {{"row", 2}, {"i", 2}}, {1, 2, 3, 4}), Array(f32, {{"j", 1}, {"row", 2}}, {5, 6}),
+       Array(f32, {{"row", 2}, {"k", 0}}, {})},
+      [](Builder b, const Values& v) {
+        const Value joined = concat("i", v[0], rename(v[2], "k", "i"), rename(v[1], "j", "i") * 2, -v[0]);
+        return Values{joined, sum(joined, "row") + cast<float>(b.iota(joined.dim("i")))};
+      },
+      {Array(f32, {{"row", 2}, {"i", 5}}, {1, 2, 10, -1, -2, 3, 4, 12, -3, -4}), list(f32, {4, 7, 24, -1, -2})});
+}
+
+TEST_P(State, ReadsSeeTheStartOfTheCall) {
+  ASSERT_NO_FATAL_FAILURE(load(
+      [](Builder b) {
+        const Value older = b.state("older", i32, {});
+        const Value newer = b.param("newer", i32, {});
+        b.update(older, newer);
+        b.update(newer, older + newer);
+        b.output("older", older);
+        b.function("peek").output("newer", newer);
+      },
+      {{"newer", scalar(i32, 1)}}));
+  for (const int expected : {0, 1, 1, 2, 3}) EXPECT_THAT(call(), ElementsAre(expected));
+  EXPECT_THAT(call({}, 1), ElementsAre(8));
+
+  replace_sessions([](runtime::Session& session) {
+    auto copy = session.copy();
+    EXPECT_TRUE(session.reset().ok());
+    return copy;
+  });
+  EXPECT_THAT(call(), ElementsAre(5));
+  reset();
+  for (const int expected : {0, 1, 1}) EXPECT_THAT(call(), ElementsAre(expected));
+  save_and_load();
+  for (const int expected : {2, 3}) EXPECT_THAT(call(), ElementsAre(expected));
+  reset();
+  EXPECT_THAT(call(), ElementsAre(2));
+}
+
+TEST_P(State, AWritePastTheEndLeavesTheCacheUntouched) {
+  for (const Extent& length : {Extent(2), up_to(3)}) {
+    ASSERT_NO_FATAL_FAILURE(load([&](Builder b) {
+      const Value cache = b.state("cache", f32, {{"i", 5}});
+      const Value calls = b.state("calls", f32, {});
+      b.update(calls, calls + 1);
+      const Value part = b.input("part", f32, {{"i", length}});
+      const Value written = write(cache, part, "i", b.input("start", i32, {}));
+      b.update(cache, written);
+      b.output("y", written + 100 * calls);
+    }));
+    EXPECT_THAT(call({list(f32, {1, 2}), scalar(i32, 3)}), ElementsAre(0, 0, 0, 1, 2));
+    for (const std::int64_t start : {4LL, -1LL, 0x7fff'ffffLL}) {
+      EXPECT_THAT(error_of({list(f32, {8, 9}), scalar(i32, start)}),
+                  StartsWith("IndexOutOfRange: 'start' holds " + std::to_string(start) +
+                             ", but the range from there must lie within axis 'i' of extent 5"));
+    }
+    EXPECT_THAT(call({list(f32, {3, 4}), scalar(i32, 0)}), ElementsAre(103, 104, 100, 101, 102));
+  }
+}
+
+TEST_P(State, ACheckOnTheUpdatedValueStillProtectsIt) {
+  ASSERT_NO_FATAL_FAILURE(load([](Builder b) {
+    const Value cache = b.state("cache", i32, {{"i", 3}});
+    const Value written = write(cache, b.input("x", i32, {}), "i", b.input("start", i32, {}));
+    b.update(cache, written);
+    b.output("y", 60 / sum(written));
+  }));
+  EXPECT_THAT(call({scalar(i32, 2), scalar(i32, 0)}), ElementsAre(30));
+  EXPECT_THAT(error_of({scalar(i32, -2), scalar(i32, 1)}), StartsWith("DivisionByZero"));
+  EXPECT_THAT(call({scalar(i32, 3), scalar(i32, 2)}), ElementsAre(12));
+}
+
+// Appends x / divisor to a cache for each row of a batch.
+void appender(Builder b) {
+  const Value cache = b.state("cache", i32, {{"batch", up_to(3)}, {"key", up_to(4)}});
+  const Value x = b.input("x", i32, {{"batch", up_to(3)}, {"key", up_to(2)}});
+  const Value longer = concat("key", cache, x / b.input("divisor", i32, {}));
+  b.update(cache, longer);
+  b.output("y", longer);
+  const Builder clear = b.function("clear");
+  clear.update(cache, clear.full(0, i32, {{"batch", 2}, {"key", 0}}));
+  b.function("peek").output("cache", cache);
+}
+
+std::vector<Array> fresh(int batch, const Reals& values, Real divisor = 1) {
+  return {Array(i32, {{"batch", batch}, {"key", std::ssize(values) / batch}}, values), scalar(i32, divisor)};
+}
+
+TEST_P(State, ADynamicAxisHasItsLastUpdatesExtent) {
+  ASSERT_NO_FATAL_FAILURE(load(appender));
+  EXPECT_THAT(call({}, 2), IsEmpty());
+  save_and_load();
+  EXPECT_THAT(call(fresh(2, {1, 2})), ElementsAre(1, 2));
+  EXPECT_THAT(error_of(fresh(2, {7, 7}, 0)), StartsWith("DivisionByZero"));
+  EXPECT_THAT(call(fresh(2, {3, 4, 5, 6})), ElementsAre(1, 3, 4, 2, 5, 6));
+  EXPECT_EQ(error_of(fresh(2, {7, 7, 7, 7})),
+            "IndexOutOfRange: axis 'key' of state 'cache' would have extent 5, but its bound is 4");
+  EXPECT_THAT(error_of(fresh(1, {7})), StartsWith("ShapeMismatch: axis 'batch' of input 'x' has extent 1, but axis "
+                                                  "'batch' of state 'cache' has extent 2"));
+  save_and_load();
+  replace_sessions([](runtime::Session& session) { return session.copy(); });
+  EXPECT_THAT(call(fresh(2, {8, 9})), ElementsAre(1, 3, 4, 8, 2, 5, 6, 9));
+  call({}, 1);
+  EXPECT_THAT(call(fresh(2, {5, 6})), ElementsAre(5, 6));
+
+  std::array<std::int64_t, 2> extents = {};
+  EXPECT_THAT(runtime::Status(axle_output_extents(&executable_->program(), 2, nullptr, 0, 0, extents.data())).message(),
+              HasSubstr("axis 'batch' of output 'cache' depends on state"));
+}
+
+TEST_P(State, GivenStateMustFitItsBounds) {
+  const auto module = trace_module(appender);
+  AXLE_ASSERT_OK(module);
+  const auto executable =
+      Executable::build(*module, GetParam(), {{"cache", Array(i32, {{"batch", 1}, {"key", 5}}, {1})}});
+  EXPECT_THAT(std::string(executable.status().message()),
+              AllOf(StartsWith("ShapeMismatch: weight 'cache' is [1, 5]"), HasSubstr("the state is [batch 1, key 4]")));
+}
+
+TEST_P(State, ADeviceSkipsUpdatesUntilItsFailureIsReported) {
+  if (GetParam().target != AXLE_CUDA && GetParam().target != AXLE_CUDA_EMULATED)
+    GTEST_SKIP() << "calls are synchronous";
+  ASSERT_NO_FATAL_FAILURE(load([](Builder b) {
+    const Value cache = b.state("cache", i32, {{"key", up_to(9)}});
+    b.update(cache, concat("key", cache, broadcast(12 / b.input("divisor", i32, {}), {{"key", 1}})));
+    b.function("peek").output("cache", cache);
+  }));
+  for (runtime::Session& session : executable_->sessions()) {
+    const std::array divisors = {3, 0, 4};
+    void* memory = nullptr;
+    ASSERT_EQ(axle_device_allocate(session.get(), sizeof divisors, &memory), nullptr);
+    ASSERT_EQ(axle_copy_to_device(session.get(), memory, divisors.data(), sizeof divisors), nullptr);
+    for (std::size_t i = 0; i < divisors.size(); ++i) {
+      EXPECT_TRUE(session.call(0, std::array{AxleTensor{static_cast<int*>(memory) + i, AXLE_I32, 0, nullptr}}).ok());
+    }
+    EXPECT_EQ(session.sync().kind(), AXLE_DIVISION_BY_ZERO);
+  }
+  call({scalar(i32, 2)});
+  EXPECT_THAT(call({}, 1), ElementsAre(4, 6));
+}
+
+TEST_P(State, LargeTensorsAreStreamedToShiftedPlaces) {
+  if (GetParam().name != "cpu") GTEST_SKIP() << "only a CPU streams, and one variant is enough";
+  constexpr int length = (1 << 22) + 3;
+  ASSERT_NO_FATAL_FAILURE(load([](Builder b) {
+    const Value cache = b.state("cache", i32, {{"i", length + 9}});
+    const Value ones = b.full(1, i32, {{"i", length}});
+    const Value written = write(cache, ones, "i", b.input("start", i32, {}));
+    b.update(cache, written);
+    b.output("ones", sum(concat("i", b.full(2, i32, {{"i", 5}}), ones, written)));
+  }));
+  EXPECT_THAT(call({scalar(i32, 9)}), ElementsAre(10 + 2 * length));
+  EXPECT_THAT(call({scalar(i32, 2)}), ElementsAre(17 + 2 * length));
+}
+
+AXLE_ON_EVERY_TARGET(State);
+
+}  // namespace
+}  // namespace axle::conformance
