@@ -25,6 +25,8 @@ class Operand:
     is_param: bool = False
     # Indices are i32 below this. Anything else is a float of the row's type.
     bound: int | None = None
+    # Indices repeat as chance has it, unless this is set.
+    distinct: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,17 +57,16 @@ class Row:
         return [f"--model={self.model}", f"--set={settings}"]
 
 
-def lookup_loss(model: str, vocab: int, classes: int, tokens: int) -> Row:
+def lookup_loss(model: str, vocab: int, classes: int, tokens: int, distinct: bool = False) -> Row:
     operands = (
         Operand("table", (vocab, classes), is_param=True),
-        Operand("ids", (tokens,), bound=vocab),
+        Operand("ids", (tokens,), bound=vocab, distinct=distinct),
         Operand("targets", (tokens,), bound=classes),
     )
     sizes = {"vocab": vocab, "columns": classes, "rows": tokens}
-    elements = min(vocab, tokens) * classes
-    return Row(
-        f"{model}/{vocab}x{classes}/{tokens}", model, sizes, operands, (), elements, OPERATIONS[model] * elements
-    )
+    elements = classes * (tokens if distinct else round(vocab * (1 - (1 - 1 / vocab) ** tokens)))
+    name = f"{model}/{vocab}x{classes}/{tokens}" + ("/distinct" if distinct else "")
+    return Row(name, model, sizes, operands, (), elements, OPERATIONS[model] * elements)
 
 
 def dense(model: str, rows: int, columns: int) -> Row:
@@ -92,6 +93,7 @@ def dense(model: str, rows: int, columns: int) -> Row:
 CPU_ROWS = [
     lookup_loss("loss", 8192, 8192, 4096),
     lookup_loss("loss_by_hand", 8192, 8192, 4096),
+    lookup_loss("loss", 8192, 8192, 4096, distinct=True),
     lookup_loss("loss", 77, 7, 1000),
     lookup_loss("loss", 1000, 1000, 77),
     lookup_loss("loss", 1000, 50257, 1),

@@ -57,6 +57,8 @@ def write_operands(job: Job) -> None:
     for operand in job.row.operands:
         if operand.bound is None:
             array = to_storage(random.standard_normal(operand.shape, np.float32), job.row.dtype)
+        elif operand.distinct:
+            array = random.choice(operand.bound, operand.shape, replace=False).astype(np.int32)
         else:
             array = random.integers(operand.bound, size=operand.shape, dtype=np.int32)
         np.save(job.path_of(operand.name), array)
