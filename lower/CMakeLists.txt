@@ -58,6 +58,7 @@ add_library(
   codegen/shuffles.cc
   codegen/tile_lowering.cc
   codegen/tile_memory.cc
+  codegen/tile_prefix.cc
   compiler.cc
   cpu/cpu.cc
   cuda/cuda.cc
@@ -72,6 +73,7 @@ add_library(
   fusion/fuse.cc
   fusion/group.cc
   fusion/plan.cc
+  fusion/serial_nests.cc
   import.cc
   passes/erase_dead_ops.cc
   passes/inline_composites.cc
@@ -88,6 +90,7 @@ add_library(
   tiling/plan_workspace.cc
   tiling/reducer.cc
   tiling/reuse.cc
+  tiling/running_sum.cc
   tiling/reuse_rows.cc
   tiling/rewrite_nest.cc
   tiling/schedule.cc

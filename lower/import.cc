@@ -47,6 +47,13 @@ struct NodeImporter {
   Value operator()(const graph::Gather& op) const {
     return ir::GatherOp::create(b, type, operands[0], operands[1], op.axis);
   }
+  Value operator()(const graph::Scatter& op) const {
+    const llvm::SmallVector<llvm::StringRef> over(op.over.begin(), op.over.end());
+    return ir::ScatterOp::create(b, type, operands[0], operands[1], operands[2], op.axis, b.getStrArrayAttr(over),
+                                 op.adds);
+  }
+  Value operator()(const graph::Cumsum& op) const { return ir::CumsumOp::create(b, type, operands[0], op.axis); }
+  Value operator()(const graph::TopK& op) const { return ir::TopKOp::create(b, type, operands[0], op.axis, op.best); }
   Value operator()(graph::Rename /*op*/) const { return ir::RenameOp::create(b, type, operands[0]); }
   Value operator()(graph::Order /*op*/) const { return ir::OrderOp::create(b, type, operands[0]); }
   Value operator()(graph::Broadcast /*op*/) const { return ir::BroadcastOp::create(b, type, operands[0]); }

@@ -76,6 +76,12 @@ std::int64_t Program::add_check(mlir::Operation* op) {
   if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) {
     kind = AXLE_CHECK_INDEX;
     axis = gather.getAxis();
+  } else if (auto scatter = mlir::dyn_cast<ir::ScatterOp>(op)) {
+    kind = AXLE_CHECK_INDEX;
+    axis = scatter.getAxis();
+  } else if (auto top = mlir::dyn_cast<ir::TopKOp>(op)) {
+    kind = AXLE_CHECK_TOP_K;
+    axis = top.getAxis();
   } else if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(op)) {
     kind = AXLE_CHECK_NOT_EMPTY;
     axis = ir::names_in(reduce.getAxes()).front();

@@ -57,6 +57,10 @@ void Executor::raise(const AxleFault& failed) const {
   if (check.kind == AXLE_CHECK_DIVISOR) {
     fail(AXLE_DIVISION_BY_ZERO, {subject("a divisor is "), "0 in an integer division", source});
   }
+  if (check.kind == AXLE_CHECK_TOP_K) {
+    fail(AXLE_SHAPE_MISMATCH,
+         {"top_k takes ", failed.value, " elements, but axis '", check.axis, "' has extent ", failed.bound, source});
+  }
   fail(AXLE_EMPTY_AXIS, {"axis '", check.axis, "' has extent 0, so it has no argmax or argmin", source});
 }
 

@@ -7,6 +7,7 @@
 
 #include "declarations.h"
 #include "leaves.h"
+#include "options.h"
 #include "recorder.h"
 
 namespace axle {
@@ -60,6 +61,12 @@ Value Builder::param(Text name, DType dtype, const detail::DimList& dims) const 
 std::vector<NamedValue> Builder::params(Source at) const {
   if (!is_current({"params", at}, *this)) return {};
   return current_declarations().params();
+}
+
+bool Builder::has_weight(Text prefix) const {
+  const Call call = {"has_weight", prefix.at};
+  return is_current(call, *this) &&
+         detail::current_options().has_weight(call, current_declarations().full_name(*this, prefix.value));
 }
 
 Builder Builder::function(Text name) const {

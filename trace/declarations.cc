@@ -110,7 +110,7 @@ void Declarations::output(const Call& call, Builder builder, std::string_view na
 }
 
 Value Declarations::param(const Call& call, Builder builder, std::string_view name, const TensorType& type) {
-  const std::string path = scopes_[builder.scope_].prefix + std::string(name);
+  const std::string path = full_name(builder, name);
   recorder_.passes(call, check_param_name(path));
   if (const auto earlier = params_.find(path); earlier != params_.end()) {
     if (earlier->second.type() == type) return earlier->second;

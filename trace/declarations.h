@@ -26,6 +26,11 @@ class Declarations {
   // Whether the builder is of this trace, which every other method needs.
   bool accepts(const Call& call, Builder builder);
 
+  // The name with the builder's scopes before it.
+  std::string full_name(Builder builder, std::string_view name) const {
+    return scopes_[builder.scope_].prefix + std::string(name);
+  }
+
   Builder function(const Call& call, Builder builder, std::string_view name);
   Builder scope(const Call& call, Builder builder, std::string_view name);
   Value input(const Call& call, Builder builder, std::string_view name, const TensorType& type);

@@ -14,6 +14,7 @@
 
 #include "leaves.h"
 #include "recorder.h"
+#include "text.h"
 
 namespace axle::detail {
 namespace {
@@ -75,6 +76,7 @@ std::optional<T> read_number(const Call& call, std::string_view key, const std::
 absl::StatusOr<Options> Options::parse(const Settings& settings) {
   Options options;
   for (const auto& [key, value] : settings.set) options.set_[key] = value;
+  if (settings.weights) options.weights_.emplace(settings.weights->begin(), settings.weights->end());
   if (!settings.config) return options;
   const auto failure = [](ErrorKind kind, const std::string& message) {
     return absl::InvalidArgumentError(std::string(name_of(kind)) + " in the config: " + message);
@@ -104,6 +106,18 @@ Options::Given Options::read(std::string_view key) {
   const Json* json = descend(config_.get(), std::string(key));
   // Configs write null for "as usual".
   return {.json = json != nullptr && json->is_null() ? nullptr : json};
+}
+
+bool Options::has_weight(const Call& call, const std::string& path) const {
+  if (!weights_) {
+    current_recorder().fail(call,
+                            {ErrorKind::InvalidOption, "there are no weights in which to look for " + in_quotes(path) +
+                                                           "; give --weights=FILE_OR_FOLDER, or WEIGHTS in CMake"});
+    return false;
+  }
+  const std::string scope = path.empty() || path.ends_with('.') ? path : path + ".";
+  const auto first = weights_->lower_bound(scope);
+  return weights_->contains(path) || (first != weights_->end() && first->starts_with(scope));
 }
 
 std::optional<TypeError> Options::check_all_read() const {

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include <absl/status/statusor.h>
+#include <axle/detail/arguments.h>
 #include <axle/infer.h>
 #include <axle/tracing.h>
 #include <nlohmann/json_fwd.hpp>
@@ -27,11 +28,14 @@ class Options {
 
   Given read(std::string_view key);
   std::optional<TypeError> check_all_read() const;
+  // Without weights it is the current trace's error.
+  bool has_weight(const Call& call, const std::string& path) const;
 
  private:
   std::map<std::string, std::string, std::less<>> set_;
   std::shared_ptr<const nlohmann::json> config_;
   std::set<std::string> read_;
+  std::optional<std::set<std::string>> weights_;
 };
 
 Options& current_options();

@@ -39,6 +39,17 @@ Value spread(const Call& call, const Operand& operand, const TensorType& type) {
   return broadcast(call, operand.value, missing);
 }
 
+Value add_scatter(const Call& call, bool adds, Value base, Value ids, Value updates, std::string_view axis) {
+  const TensorType type = base.type();
+  const TensorType ids_type = ids.type();
+  graph::Scatter op = {adds, std::string(axis), {}};
+  for (const Dim& dim : ids_type.dims) {
+    if (dim.name == axis || type.find(dim.name) == nullptr) op.over.push_back(dim.name);
+  }
+  return current_recorder().add(call, std::move(op), std::array{base, updates, ids},
+                                infer_scatter(adds, type, ids_type, updates.type(), axis));
+}
+
 }  // namespace
 
 Value map(const Call& call, ScalarOp op, const List<Operand>& operands) {
@@ -85,6 +96,23 @@ Value reduce(const Call& call, Reduction reduction, Value x, const AxisList& axe
 Value gather(const Call& call, Value table, Value ids, std::string_view axis) {
   return current_recorder().add(call, graph::Gather{std::string(axis)}, std::array{table, ids},
                                 infer_gather(table.type(), ids.type(), axis));
+}
+
+Value scatter_add(const Call& call, Value base, Value ids, Value updates, std::string_view axis) {
+  return add_scatter(call, /*adds=*/true, base, ids, updates, axis);
+}
+
+Value scatter(const Call& call, Value base, Value ids, Value updates, std::string_view axis) {
+  return add_scatter(call, /*adds=*/false, base, ids, updates, axis);
+}
+
+Value cumsum(const Call& call, Value x, std::string_view axis) {
+  return current_recorder().add(call, graph::Cumsum{std::string(axis)}, {&x, 1}, infer_cumsum(x.type(), axis));
+}
+
+Value top_k(const Call& call, Value x, std::string_view axis, const Dim& best) {
+  return current_recorder().add(call, graph::TopK{std::string(axis), best.name}, {&x, 1},
+                                infer_top_k(x.type(), axis, settle(call, {best})[0]));
 }
 
 Value rename(const Call& call, Value x, std::string_view from, std::string_view to) {

@@ -41,6 +41,9 @@ struct Spell {
   Spelling operator()(const graph::Map& op) const { return {std::string(name_of(op.op))}; }
   Spelling operator()(const graph::Reduce& op) const { return {std::string(name_of(op.reduction)), op.axes}; }
   Spelling operator()(const graph::Gather& op) const { return {"gather", {op.axis}}; }
+  Spelling operator()(const graph::Scatter& op) const { return {op.adds ? "scatter_add" : "scatter", {op.axis}}; }
+  Spelling operator()(const graph::Cumsum& op) const { return {"cumsum", {op.axis}}; }
+  Spelling operator()(const graph::TopK& op) const { return {"top_k", {op.axis}}; }
   Spelling operator()(const graph::Rename& /*op*/) const { return {"rename"}; }
   Spelling operator()(const graph::Order& /*op*/) const { return {"order"}; }
   Spelling operator()(const graph::Broadcast& /*op*/) const { return {"broadcast"}; }

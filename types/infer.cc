@@ -120,6 +120,34 @@ Inferred infer_gather(const TensorType& table, const TensorType& ids, std::strin
   return with_extents(rules::gather(signature_of(table), signature_of(ids), axis), std::array{table, ids}, dims);
 }
 
+Inferred infer_scatter(bool adds, const TensorType& base, const TensorType& ids, const TensorType& updates,
+                       std::string_view axis) {
+  const auto rule = adds ? rules::scatter_add : rules::scatter;
+  rules::Verdict verdict = rule(signature_of(base), signature_of(ids), signature_of(updates), axis);
+  // An axis of the ids that has the indexed name need not have its extent, so compare the axes of the updates.
+  verdict.result = signature_of(updates);
+  std::vector<Dim> dims = base.dims;
+  std::erase_if(dims, [&](const Dim& dim) { return dim.name == axis; });
+  for (const TensorType* x : {&ids, &updates}) dims.insert(dims.end(), x->dims.begin(), x->dims.end());
+  const Inferred picked = with_extents(verdict, std::array{base, ids, updates}, dims);
+  return std::holds_alternative<TypeError>(picked) ? picked : base;
+}
+
+Inferred infer_cumsum(const TensorType& x, std::string_view axis) {
+  return infer_by_name(rules::cumsum(signature_of(x), axis), {&x, 1});
+}
+
+Inferred infer_top_k(const TensorType& x, std::string_view axis, const Dim& best) {
+  const rules::Verdict verdict = rules::top_k(signature_of(x), axis, best.name);
+  if (!verdict.violation && best.extent.least() > x.find(axis)->size()) {
+    return error(ErrorKind::InvalidExtent, to_string(best) + " is more than axis '" + std::string(axis) + "' holds",
+                 {&x, 1}, "take at most " + std::to_string(x.find(axis)->size()));
+  }
+  std::vector<Dim> dims = x.dims;
+  std::ranges::replace_if(dims, [&](const Dim& dim) { return dim.name == axis; }, best);
+  return with_extents(verdict, {&x, 1}, dims);
+}
+
 Inferred infer_rename(const TensorType& x, std::string_view from, std::string_view to) {
   std::vector<Dim> dims = x.dims;
   for (Dim& dim : dims) {

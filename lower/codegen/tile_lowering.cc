@@ -194,6 +194,7 @@ void TileLowering::lower(mlir::Block& block) {
                  [&](const Point& point, const OptionalDim& lanes) { return slice(spread.getInput(), point, lanes); });
         })
         .Case([&](tile::ReduceOp reduce) { lower_reduce(reduce); })
+        .Case([&](tile::PrefixOp prefix) { lower_prefix(prefix); })
         .Case([&](tile::ScratchOp scratch) { lower_scratch(scratch); })
         .Case([&](tile::AddressOp address) { lower_address(address); })
         .Case([&](tile::PrefetchOp prefetch) { lower_prefetch(prefetch); })

@@ -76,6 +76,10 @@ class TileLowering {
   void lower_loop(mlir::Operation* op);
   void lower_choice(mlir::Operation* op);
 
+  // In tile_prefix.cc.
+  void lower_prefix(tile::PrefixOp prefix);
+  Registers prefix_of_threads(const ScalarOpCall& add, const tile::TileDim& dim, Registers totals);
+
   // In tile_memory.cc.
   struct Place;
   void lower_scratch(tile::ScratchOp scratch);

@@ -176,6 +176,11 @@ class GpuLowering final : public TileLowering {
     }
   }
 
+  void lower_other(mlir::Operation* op) override {
+    if (!mlir::isa<tile::BarrierOp>(op)) return TileLowering::lower_other(op);
+    gpu::BarrierOp::create(b);
+  }
+
   bool has_gathers() const override { return false; }
 
   std::string shared_name_;

@@ -116,6 +116,27 @@ def Axle_GatherOp : Axle_ValueOp<"gather"> {
   let assemblyFormat = "$table `[` $ids `]` `along` $axis attr-dict `:` functional-type(operands, $result)";
 }
 
+def Axle_ScatterOp : Axle_ValueOp<"scatter"> {
+  let summary = "the base after each update, in the row-major order of `over`, the new axes of the ids";
+  let arguments = (ins Axle_Tensor:$base, Axle_Tensor:$updates, Axle_Tensor:$ids, StrAttr:$axis, StrArrayAttr:$over,
+                       UnitAttr:$adds);
+  let assemblyFormat = [{
+    (`add` $adds^)? $updates `to` $base `[` $ids `]` `along` $axis `over` $over attr-dict `:`
+    functional-type(operands, $result)
+  }];
+}
+
+def Axle_CumsumOp : Axle_ValueOp<"cumsum"> {
+  let arguments = (ins Axle_Tensor:$input, StrAttr:$axis);
+  let assemblyFormat = "$input `along` $axis attr-dict `:` functional-type($input, $result)";
+}
+
+def Axle_TopKOp : Axle_ValueOp<"top_k"> {
+  let summary = "the positions along `axis` of the greatest elements, in order along `best`";
+  let arguments = (ins Axle_Tensor:$input, StrAttr:$axis, StrAttr:$best);
+  let assemblyFormat = "$input `along` $axis `into` $best attr-dict `:` functional-type($input, $result)";
+}
+
 class Axle_ViewOp<string mnemonic> : Axle_ValueOp<mnemonic> {
   let arguments = (ins Axle_Tensor:$input);
   let assemblyFormat = "$input attr-dict `:` functional-type($input, $result)";

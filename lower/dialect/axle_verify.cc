@@ -104,6 +104,23 @@ LogicalResult GatherOp::verify() {
   return gives(*this, infer_gather(type_of(getTable()), type_of(getIds()), getAxis()));
 }
 
+LogicalResult ScatterOp::verify() {
+  const TensorType& base = type_of(getBase());
+  if (failed(gives(*this, infer_scatter(getAdds(), base, type_of(getIds()), type_of(getUpdates()), getAxis())))) {
+    return mlir::failure();
+  }
+  const rules::Names added = signature_of(type_of(getIds())).axes.without(signature_of(base).axes.without({getAxis()}));
+  return require(*this, std::ranges::is_permutation(names_in(getOver()), added), "must go over the ids' new axes");
+}
+
+LogicalResult CumsumOp::verify() { return gives(*this, infer_cumsum(type_of(getInput()), getAxis())); }
+
+LogicalResult TopKOp::verify() {
+  const Dim* best = type_of(*this).find(getBest());
+  if (best == nullptr) return emitOpError("AxisNotFound: its result has no axis '") << getBest() << "'";
+  return gives(*this, infer_top_k(type_of(getInput()), getAxis(), *best));
+}
+
 LogicalResult RenameOp::verify() {
   const TensorType& input = type_of(getInput());
   const std::vector<Dim> from = dims_not_in(input, type_of(*this));

@@ -13,6 +13,7 @@ class Builder : public mlir::ImplicitLocOpBuilder {
 
   mlir::Value integer(std::int64_t value, DType dtype = DType::i64);
   mlir::Value real(double value, DType dtype);
+  mlir::Value zero(DType dtype) { return is_float(dtype) ? real(0, dtype) : integer(0, dtype); }
   mlir::Value extent(const Extent& extent);
 
   mlir::Value map(ScalarOp op, mlir::ValueRange operands, bool loose = false);

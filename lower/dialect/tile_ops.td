@@ -157,6 +157,20 @@ def Tile_FoldOp : Tile_Op<"fold", [Pure, HasParent<"NestOp">, AttrSizedOperandSe
   let assemblyFormat = "$reducer `(` $inputs `)` `over` `[` $axes `]` attr-dict `:` functional-type($inputs, $states)";
 }
 
+def Tile_RunningSumOp : Tile_Op<"running_sum", [Pure, HasParent<"NestOp">, AllTypesMatch<["input", "result"]>]> {
+  let summary = "the sum of the input up to here along `axis`; a nest has at most one, and all its writes have that axis";
+  let arguments = (ins Tile_Scalar:$input, I64:$axis);
+  let results = (outs Tile_Scalar:$result);
+  let assemblyFormat = "$input `along` $axis attr-dict `:` type($result)";
+}
+
+def Tile_SerialOp : Tile_Op<"serial", [HasParent<"NestOp">]> {
+  let summary = "the nest takes these axes one value at a time, in row-major order, and reads what it wrote earlier";
+  let description = [{ They are listed in the order of their definitions. }];
+  let arguments = (ins Variadic<I64>:$axes);
+  let assemblyFormat = "`[` $axes `]` attr-dict";
+}
+
 // Kernels. Their loops and guards are scf.for and scf.if.
 
 def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
@@ -187,6 +201,18 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
   let results = (outs Tile_Value:$result);
   let assemblyFormat = "$kind $input (`loose` $loose^)? attr-dict `:` functional-type($input, $result)";
   let hasVerifier = 1;
+}
+
+def Tile_PrefixOp : Tile_Op<"prefix", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "the sum of the elements before each one along a dim";
+  let arguments = (ins Tile_Tile:$input, StrAttr:$along);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$input `along` $along attr-dict `:` qualified(type($result))";
+}
+
+def Tile_BarrierOp : Tile_Op<"barrier"> {
+  let summary = "waits until all the task's threads have finished their earlier loads and stores";
+  let assemblyFormat = "attr-dict";
 }
 
 def Tile_ScratchOp : Tile_Op<"scratch"> {

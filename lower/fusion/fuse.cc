@@ -7,6 +7,7 @@
 #include "lower/dialect/tile_builder.h"
 #include "lower/fusion/fusion.h"
 #include "lower/fusion/plan.h"
+#include "lower/fusion/serial_nests.h"
 #include "lower/tiling/reducer.h"
 
 namespace axle::lower {
@@ -54,6 +55,14 @@ class NestWriter {
       axes_.push_back(tile::AxisOp::create(b_, b_.getI64Type(), loop.name, loop.extent, Value(), ir::ExtentAttr()));
     }
   }
+
+  // Takes the loop variables as given.
+  NestWriter(tile::Builder& b, Group& group, const StorageMap& storage, const NamedIndices& indices)
+      : b_(b), group_(group), storage_(storage) {
+    for (const Dim& loop : group.loops) axes_.push_back(indices.lookup(loop.name));
+  }
+
+  Value element(Value value) { return element(value, group_.covering(ir::type_of(value).dims).value_or(Position{})); }
 
   void store(Value value, const Position& position) {
     const Value computed = element(value, position);
@@ -174,6 +183,18 @@ void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, St
   }
 }
 
+void fuse_serial_op(tile::Builder& b, Group& group, const StorageMap& storage) {
+  Operation* op = group.effects.front().first;
+  const auto element = [&](Value operand, const NamedIndices& at) {
+    const Value result = NestWriter(b, group, storage, at).element(operand);
+    b.setLoc(op->getLoc());
+    return result;
+  };
+  for (const Storage& place : storage.lookup(op->getResult(0))) {
+    write_serial_nests(b, op, place.buffer, *place.layout, element);
+  }
+}
+
 void fuse_function(ir::FuncOp function, Weights& weights) {
   tile::Builder b(function.getLoc(), function);
   const auto extents = llvm::map_to_vector(ir::dynamic_extents(function), [&](const Extent& extent) -> mlir::Attribute {
@@ -194,6 +215,10 @@ void fuse_function(ir::FuncOp function, Weights& weights) {
         const TensorType& type = ir::type_of(result);
         storage[result].push_back({b.temporary(type.dtype, type.element_count()), &type});
       }
+    }
+    if (group.feeds_serial_op) {
+      fuse_serial_op(b, group, storage);
+      continue;
     }
     b.createBlock(&tile::NestOp::create(b).getRegion());
     NestWriter writer(b, group, storage);

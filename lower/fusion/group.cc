@@ -92,6 +92,8 @@ llvm::SmallVector<Position> Group::operand_positions(mlir::Operation* op, const 
 
 bool is_view(mlir::Operation* op) { return mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp>(op); }
 
+bool is_serial(mlir::Operation* op) { return mlir::isa<ir::ScatterOp, ir::CumsumOp, ir::TopKOp>(op); }
+
 bool is_reduction(mlir::Operation* op) { return mlir::isa<ir::ReduceOp, ir::ExpSumOp>(op); }
 
 }  // namespace axle::lower

@@ -55,6 +55,8 @@ struct Group {
   int reductions = 0;
   // A hash set of the large tensors behind what it stores.
   std::uint64_t sources = 0;
+  // It only supplies the operands of its one effect, a serial op, so it takes no reduction and stores nothing else.
+  bool feeds_serial_op = false;
 
  private:
   std::optional<int> find_loop(const Dim& dim, LoopSet taken) const;
@@ -64,5 +66,7 @@ struct Group {
 
 bool is_view(mlir::Operation* op);
 bool is_reduction(mlir::Operation* op);
+// Whether each element of the result depends on others of it. Such an op is always stored, by nests of its own.
+bool is_serial(mlir::Operation* op);
 
 }  // namespace axle::lower

@@ -70,7 +70,8 @@ class Planner {
 
  private:
   Cone cone_of(Operation* op) {
-    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp>(op)) return {load_cost, std::uint64_t{1} << leaves_++ % 64};
+    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp>(op) || is_serial(op))
+      return {load_cost, std::uint64_t{1} << leaves_++ % 64};
     if (mlir::isa<ir::BroadcastOp>(op)) return {};
     Cone cone;
     for (const mlir::Value operand : op->getOperands()) {
@@ -97,7 +98,25 @@ class Planner {
     for (const mlir::Value operand : check->getOperands()) ask(operand, {group, {}, 0});
   }
 
+  void place_serial(Operation* op) {
+    std::vector<Dim> dims;
+    for (const mlir::Value operand : op->getOperands()) {
+      for (const Dim& dim : ir::type_of(operand).dims) {
+        if (!llvm::is_contained(dims, dim)) dims.push_back(dim);
+      }
+    }
+    const int number = static_cast<int>(groups_.size());
+    Group& group = groups_.emplace_back(dims);
+    group.feeds_serial_op = true;
+    group.effects.emplace_back(op, Position{});
+    for (const mlir::Value operand : op->getOperands()) {
+      const Position position = group.covering(ir::type_of(operand).dims).value_or(Position{});
+      ask(operand, {number, position, group.loops_of(position)});
+    }
+  }
+
   void place(Operation* op) {
+    if (is_serial(op)) return place_serial(op);
     std::vector<Demand> demands = std::move(demands_[op]);
     demands_.erase(op);
     // Groups are made in reverse, so this puts a demand of the first to run in front.
@@ -152,6 +171,7 @@ class Planner {
 
   bool fits_reduction(Operation* op, const Demand& demand) const {
     const Group& group = groups_[demand.group];
+    if (group.feeds_serial_op) return false;
     return group.loops_of(demand.position) == group.rows.value_or(group.root) && group.reductions < max_reductions &&
            group.loops.size() + ir::type_of(op->getOperand(0)).dims.size() <= max_loops;
   }
@@ -159,6 +179,7 @@ class Planner {
   bool can_store_at(const Demand& demand) const {
     const Group& group = groups_[demand.group];
     const LoopSet loops = group.loops_of(demand.position);
+    if (group.feeds_serial_op) return false;
     return group.is_plain(demand.position) && (group.rows ? (*group.rows & ~loops) == 0 : loops == group.root);
   }
 

@@ -23,6 +23,8 @@ std::optional<std::int64_t> integer_everywhere(Value value) {
   return full ? std::optional(mlir::cast<mlir::IntegerAttr>(full.getValue()).getInt()) : std::nullopt;
 }
 
+Extent extent_along(Value x, llvm::StringRef axis) { return ir::type_of(x).find(axis)->extent; }
+
 bool is_proved_below(Value ids, const Extent& bound) {
   if (const auto id = integer_everywhere(ids)) return *id >= 0 && *id < bound.least();
   const auto within = [&](const Extent& extent) { return extent == bound || extent.bound() <= bound.least(); };
@@ -31,6 +33,7 @@ bool is_proved_below(Value ids, const Extent& bound) {
   if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(source); reduce && gives_position(reduce.getKind())) {
     return within(ir::dims_not_in(ir::type_of(reduce.getInput()), ir::type_of(reduce))[0].extent);
   }
+  if (auto top = mlir::dyn_cast<ir::TopKOp>(source)) return within(extent_along(top.getInput(), top.getAxis()));
   auto cast = match_map(source->getResult(0), ScalarOp::cast);
   return cast && ir::type_of(cast.getInputs()[0]).dtype == DType::u8 && within(256);
 }
@@ -39,17 +42,17 @@ class Checker {
  public:
   Checker(mlir::MLIRContext* context, Program& program) : builder_(context), program_(program) {}
 
-  void check(ir::GatherOp gather) {
-    const Extent extent = ir::type_of(gather.getTable()).find(gather.getAxis())->extent;
-    if (is_proved_below(gather.getIds(), extent)) return;
-    if (!checked_ids_.insert({gather.getIds(), ir::ExtentAttr::get(gather.getContext(), extent)}).second) return;
-    TensorBuilder b(builder_, gather);
-    const Value least = b.cast(b.reduce_all(Reduction::min, gather.getIds()), DType::i64);
-    const Value greatest = b.cast(b.reduce_all(Reduction::max, gather.getIds()), DType::i64);
+  void check(ir::GatherOp op) { check_ids(op, op.getIds(), extent_along(op.getTable(), op.getAxis())); }
+  void check(ir::ScatterOp op) { check_ids(op, op.getIds(), extent_along(op.getBase(), op.getAxis())); }
+
+  void check(ir::TopKOp top) {
+    const Extent extent = extent_along(top.getInput(), top.getAxis());
+    const Extent count = extent_along(top, top.getBest());
+    if (count == extent || count.bound() <= extent.least()) return;
+    TensorBuilder b(builder_, top);
+    const Value taken = b.cast(b.extent(count), DType::i64);
     const Value bound = b.cast(b.extent(extent), DType::i64);
-    const Value negative = b.compare(ScalarOp::less, least, 0);
-    const Value failed = b.map(ScalarOp::logical_or, {negative, b.map(ScalarOp::greater_equal, {greatest, bound})});
-    insert(gather, failed, b.map(ScalarOp::where, {negative, least, greatest}), bound);
+    insert(top, b.map(ScalarOp::greater, {taken, bound}), taken, bound);
   }
 
   void check(ir::MapOp map) {
@@ -69,6 +72,18 @@ class Checker {
   }
 
  private:
+  void check_ids(mlir::Operation* op, Value ids, const Extent& extent) {
+    if (is_proved_below(ids, extent)) return;
+    if (!checked_ids_.insert({ids, ir::ExtentAttr::get(op->getContext(), extent)}).second) return;
+    TensorBuilder b(builder_, op);
+    const Value least = b.cast(b.reduce_all(Reduction::min, ids), DType::i64);
+    const Value greatest = b.cast(b.reduce_all(Reduction::max, ids), DType::i64);
+    const Value bound = b.cast(b.extent(extent), DType::i64);
+    const Value negative = b.compare(ScalarOp::less, least, 0);
+    const Value failed = b.map(ScalarOp::logical_or, {negative, b.map(ScalarOp::greater_equal, {greatest, bound})});
+    insert(op, failed, b.map(ScalarOp::where, {negative, least, greatest}), bound);
+  }
+
   void insert(mlir::Operation* op, Value failed, Value value, Value bound) {
     ir::CheckOp::create(builder_, op->getLoc(), program_.add_check(op), failed, value, bound);
   }
@@ -89,7 +104,7 @@ class Checker {
 void insert_checks(mlir::ModuleOp module, Program& program) {
   Checker checker(module.getContext(), program);
   module.walk([&](mlir::Operation* op) {
-    llvm::TypeSwitch<mlir::Operation*>(op).Case<ir::GatherOp, ir::MapOp, ir::ReduceOp>(
+    llvm::TypeSwitch<mlir::Operation*>(op).Case<ir::GatherOp, ir::ScatterOp, ir::TopKOp, ir::MapOp, ir::ReduceOp>(
         [&](auto fallible) { checker.check(fallible); });
   });
 }

@@ -100,12 +100,23 @@ LogicalResult widen_accumulator(ir::ReduceOp reduce, PatternRewriter& rewriter) 
   return replace(rewriter, reduce, b.cast(reduced, result.dtype));
 }
 
+LogicalResult widen_scatter_add(ir::ScatterOp scatter, PatternRewriter& rewriter) {
+  const DType dtype = ir::type_of(scatter).dtype;
+  if (!scatter.getAdds() || !is_narrow_float(dtype)) return failure();
+  TensorBuilder b(rewriter, scatter);
+  const Value base = b.cast(scatter.getBase(), DType::f32);
+  const Value updates = b.cast(scatter.getUpdates(), DType::f32);
+  const Value wide = ir::ScatterOp::create(rewriter, scatter.getLoc(), base.getType(), base, updates, scatter.getIds(),
+                                           scatter.getAxis(), scatter.getOver(), /*adds=*/true);
+  return replace(rewriter, scatter, b.cast(wide, dtype));
+}
+
 }  // namespace
 
 void simplify(mlir::ModuleOp module) {
   mlir::RewritePatternSet patterns(module.getContext());
   patterns.add(bypass_order).add(merge_broadcast).add(sink_broadcasts).add(drop_idle_cast).add(expand_small_power);
-  patterns.add(drop_idle_reduce).add(widen_accumulator);
+  patterns.add(drop_idle_reduce).add(widen_accumulator).add(widen_scatter_add);
   const auto config = mlir::GreedyRewriteConfig()
                           .setUseTopDownTraversal()
                           .setMaxIterations(mlir::GreedyRewriteConfig::kNoLimit)

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <numeric>
 #include <string_view>
 
 #include "lower/reference/number.h"
@@ -36,6 +37,16 @@ Shape laid_over(Shape shape, const Shape& layout) {
   return shape;
 }
 
+Shape row_major(Shape shape) {
+  for (i64 i = std::ssize(shape) - 1, stride = 1; i >= 0; stride *= shape[i--].size) shape[i].stride = stride;
+  return shape;
+}
+
+Shape with_last(Shape shape, std::string_view name) {
+  std::ranges::stable_partition(shape, [&](const Axis& axis) { return axis.name != name; });
+  return shape;
+}
+
 struct Array {
   DType dtype = DType::f32;
   Shape shape;
@@ -65,6 +76,18 @@ class Reader {
   std::vector<i64> position_;
   i64 offset_ = 0;
 };
+
+std::vector<Number> elements_of(const Array& array, const Shape& order) {
+  std::vector<Number> elements(count_of(order));
+  Reader reader(array, order);
+  for (Number& element : elements) element = reader.next();
+  return elements;
+}
+
+// Floats are left unrounded.
+Number wide_sum(DType dtype, Number a, Number b) {
+  return apply(ScalarOp::add, is_float(dtype) ? DType::f64 : dtype, std::array{a, b});
+}
 
 class Evaluator {
  public:
@@ -103,8 +126,7 @@ class Evaluator {
   Shape shape() const {
     Shape shape;
     for (const Dim& dim : step_->type.dims) shape.push_back({dim.name, value_of(dim.extent)});
-    for (i64 i = std::ssize(shape) - 1, stride = 1; i >= 0; stride *= shape[i--].size) shape[i].stride = stride;
-    return shape;
+    return row_major(std::move(shape));
   }
 
   const Array& operand(std::size_t i) const { return values_[step_->operands[i]]; }
@@ -127,6 +149,22 @@ class Evaluator {
   Array fail(i64 value = 0, i64 bound = 0) const {
     *frame_.fault = {step_->check, value, bound};
     return {};
+  }
+
+  // Fails the call if not.
+  bool are_below(const Array& ids, i64 bound) const {
+    const std::vector<Number> all = elements_of(ids, ids.shape);
+    if (all.empty()) return true;
+    const auto [least, greatest] = std::ranges::minmax(all, {}, &Number::integer);
+    if (least.integer >= 0 && greatest.integer < bound) return true;
+    fail(least.integer < 0 ? least.integer : greatest.integer, bound);
+    return false;
+  }
+
+  // The step's result, from its elements in the row-major order of `order`.
+  Array arranged(std::vector<Number> data, const Shape& order) const {
+    return {step_->type.dtype, laid_over(shape(), row_major(order)),
+            std::make_shared<const std::vector<Number>>(std::move(data))};
   }
 
   Array compute(const Argument& op) const { return loaded(frame_.arguments[op.position]); }
@@ -192,23 +230,66 @@ class Evaluator {
   Array compute(const graph::Gather& op) const {
     const Array& ids = operand(1);
     const Axis axis = axis_of(operand(0).shape, op.axis);
-    if (const i64 count = count_of(ids.shape); count > 0) {
-      Reader reader(ids, ids.shape);
-      i64 least = reader.next().integer;
-      i64 greatest = least;
-      for (i64 i = 1; i < count; ++i) {
-        const i64 id = reader.next().integer;
-        least = std::min(least, id);
-        greatest = std::max(greatest, id);
-      }
-      if (least < 0 || greatest >= axis.size) return fail(least < 0 ? least : greatest, axis.size);
-    }
+    if (!are_below(ids, axis.size)) return {};
     // If the result has an axis of the gathered name, it is that of the ids.
     Array table = operand(0);
     std::erase_if(table.shape, [&](const Axis& other) { return other.name == op.axis; });
     Reader rows(table, shape());
     Reader reader(ids, shape());
     return tabulate([&](i64) { return rows.next(reader.next().integer * axis.stride); });
+  }
+
+  Array compute(const graph::Scatter& op) const {
+    const Shape order = with_last(shape(), op.axis);
+    const i64 length = order.back().size;
+    if (!are_below(operand(2), length)) return {};
+    Shape picked(order.begin(), order.end() - 1);
+    const i64 rows = count_of(picked);
+    for (const std::string& name : op.over) picked.push_back(axis_of(operand(2).shape, name));
+    const std::vector<Number> updates = elements_of(operand(1), picked);
+    const std::vector<Number> ids = elements_of(operand(2), picked);
+    std::vector<Number> data = elements_of(operand(0), order);
+    for (i64 i = 0; i < std::ssize(ids); ++i) {
+      Number& element = data[i / (std::ssize(ids) / rows) * length + ids[i].integer];
+      element = op.adds ? wide_sum(step_->type.dtype, element, updates[i]) : updates[i];
+    }
+    return rounded(std::move(data), order);
+  }
+
+  Array compute(const graph::Cumsum& op) const {
+    const Shape order = with_last(shape(), op.axis);
+    std::vector<Number> data = elements_of(operand(0), order);
+    for (i64 i = 1; i < std::ssize(data); ++i) {
+      if (i % order.back().size != 0) data[i] = wide_sum(step_->type.dtype, data[i - 1], data[i]);
+    }
+    return rounded(std::move(data), order);
+  }
+
+  // As `arranged`, for the results of wide_sum.
+  Array rounded(std::vector<Number> data, const Shape& order) const {
+    const DType dtype = step_->type.dtype;
+    if (is_float(dtype)) {
+      for (Number& number : data) number = reduce(Reduction::sum, dtype, {&number, 1});
+    }
+    return arranged(std::move(data), order);
+  }
+
+  Array compute(const graph::TopK& op) const {
+    const Shape from = with_last(operand(0).shape, op.axis);
+    const Shape to = with_last(shape(), op.best);
+    const i64 length = from.back().size;
+    if (to.back().size > length) return fail(to.back().size, length);
+    const std::vector<Number> x = elements_of(operand(0), from);
+    std::vector<Number> data;
+    std::vector<i64> positions(length);
+    for (i64 row = 0; row < std::ssize(x); row += length) {
+      std::iota(positions.begin(), positions.end(), 0);
+      std::ranges::stable_sort(positions, [&](i64 a, i64 b) {
+        return reduce(Reduction::argmax, operand(0).dtype, std::array{x[row + b], x[row + a]}).integer == 1;
+      });
+      for (i64 i = 0; i < to.back().size; ++i) data.push_back({.integer = positions[i]});
+    }
+    return arranged(std::move(data), to);
   }
 
   const Function& function_;
@@ -224,6 +305,7 @@ bool can_fail(const Step& step) {
     return !is_float(step.type.dtype) && (map->op == ScalarOp::divide || map->op == ScalarOp::remainder);
   }
   if (const auto* reduce = std::get_if<graph::Reduce>(&step.op)) return gives_position(reduce->reduction);
+  if (std::holds_alternative<graph::Scatter>(step.op) || std::holds_alternative<graph::TopK>(step.op)) return true;
   return std::holds_alternative<graph::Gather>(step.op);
 }
 

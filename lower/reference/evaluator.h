@@ -21,8 +21,9 @@ struct Weight {
 struct Arrange {};
 
 struct Step {
-  using Op = std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
-                          graph::Reduce, graph::Gather, graph::Rename, Arrange>;
+  using Op =
+      std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
+                   graph::Reduce, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK, graph::Rename, Arrange>;
 
   Op op;
   // Positions of earlier steps.
@@ -32,7 +33,7 @@ struct Step {
   std::int64_t check = 0;
 };
 
-// Whether it is a gather, an integer division or remainder, or an argmax or argmin.
+// Whether it is a gather or scatter, an integer division or remainder, an argmax or argmin, or a top_k.
 bool can_fail(const Step& step);
 
 struct Function {

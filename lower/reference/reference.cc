@@ -25,6 +25,11 @@ graph::Reduce read_reduce(ir::ReduceOp op) {
   return {op.getKind(), {axes.begin(), axes.end()}};
 }
 
+graph::Scatter read_scatter(ir::ScatterOp op) {
+  const std::vector<std::string_view> over = ir::names_in(op.getOver());
+  return {op.getAdds(), op.getAxis().str(), {over.begin(), over.end()}};
+}
+
 class LoadedProgram {
  public:
   explicit LoadedProgram(mlir::ModuleOp module) : program_(module, AXLE_REFERENCE) {
@@ -70,6 +75,9 @@ class LoadedProgram {
         .Case([](ir::MapOp op) { return graph::Map{op.getKind()}; })
         .Case([](ir::ReduceOp op) { return read_reduce(op); })
         .Case([](ir::GatherOp op) { return graph::Gather{op.getAxis().str()}; })
+        .Case([](ir::ScatterOp op) { return read_scatter(op); })
+        .Case([](ir::CumsumOp op) { return graph::Cumsum{op.getAxis().str()}; })
+        .Case([](ir::TopKOp op) { return graph::TopK{op.getAxis().str(), op.getBest().str()}; })
         .Case([](ir::RenameOp) { return graph::Rename{}; })
         .Case<ir::OrderOp, ir::BroadcastOp>([](auto) { return Arrange{}; })
         .DefaultUnreachable("an op that no written model has");

@@ -6,6 +6,7 @@
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
 #include "lower/tiling/fold_sweep.h"
+#include "lower/tiling/running_sum.h"
 
 namespace axle::lower {
 namespace {
@@ -71,13 +72,21 @@ class KernelWriter {
       ++sweeps_done_;
     }
     loops_.aligns_stores = true;
+    separate_serial_accesses();
     for (const Sweep& sweep : nest_.writes) {
-      loops_.over(schedule_.in_order(sweep.axes), {}, [&](const Carries&) {
+      loops_.over(schedule_.in_order(sweep.axes), start_running_sum(b_, loops_, nest_), [&](const Carries& totals) {
+        Carries next = advance_running_sum(b_, loops_, nest_, totals, [&](Value scalar) { return tile_of(scalar); });
         for (Operation* write : sweep.ops) write_result(mlir::cast<tile::WriteOp>(write));
-        return Carries();
+        return next;
       });
       ++sweeps_done_;
     }
+    separate_serial_accesses();
+  }
+
+  // The folds of a serial nest spread over threads what one of them wrote in the step before.
+  void separate_serial_accesses() {
+    if (machine_.is_gpu() && nest_.serial != 0 && !nest_.folds.empty()) tile::BarrierOp::create(b_);
   }
 
   // How many sweeps ago the value or read was first needed.
@@ -192,7 +201,8 @@ class KernelWriter {
     Address place = address(access);
     if (write.getCondition()) place.mask = b_.both(place.mask, tile_of(write.getCondition()));
     const Extent bytes = nest_.bytes_of(access);
-    if (!place.along || place.mask || !machine_.streams(bytes.bound())) return b_.store(value, place);
+    if (!place.along || place.mask || nest_.serial != 0 || !machine_.streams(bytes.bound()))
+      return b_.store(value, place);
     if (machine_.streams(bytes.least())) return b_.store(value, place, /*is_streaming=*/true);
     const Value is_large = b_.map(ScalarOp::greater_equal, {b_.extent(bytes), b_.integer(machine_.streaming_bytes)});
     auto choice = mlir::scf::IfOp::create(b_, is_large, /*withElseRegion=*/true);

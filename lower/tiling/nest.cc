@@ -39,12 +39,30 @@ void Access::erase_index(mlir::Value index) {
   mutable_indices().erase(term);
 }
 
+void Access::split_index(mlir::Value sum, mlir::Value first, mlir::Value second) {
+  llvm::SmallVector<mlir::Value> terms;
+  llvm::SmallVector<mlir::Attribute> strides;
+  for (const auto [index, stride] : llvm::zip(indices(), op_->getAttrOfType<mlir::ArrayAttr>("strides"))) {
+    if (index == sum) terms.push_back(first);
+    terms.push_back(index == sum ? second : index);
+    strides.resize(terms.size(), stride);
+  }
+  op_->setAttr("strides", mlir::ArrayAttr::get(op_->getContext(), strides));
+  mutable_indices().assign(terms);
+}
+
 Nest::Nest(tile::NestOp op) : op(op) {
   find_dependences();
   for (mlir::Operation* fold : op.getOps<tile::FoldOp>()) grid |= axes_of(fold);
   if (op.getOps<tile::FoldOp>().empty()) {
     grid = ~AxisSet{0};
     for (mlir::Operation* write : op.getOps<tile::WriteOp>()) grid &= axes_of(write);
+  }
+  for (tile::SerialOp order : op.getOps<tile::SerialOp>()) serial = axes_of(order.getOperation()) & ~parts;
+  grid |= serial;
+  for (tile::RunningSumOp sum : op.getOps<tile::RunningSumOp>()) {
+    running_sum = sum;
+    grid &= ~axes_of(sum.getAxis()) | parts;
   }
   find_sweeps();
 }

@@ -17,15 +17,6 @@ ScalarOp combiner_of(tile::FoldOp fold) {
   return is(fold, Reduction::min) || is(fold, Reduction::argmin) ? ScalarOp::minimum : ScalarOp::maximum;
 }
 
-Value neutral(tile::Builder& b, ScalarOp op, DType dtype) {
-  if (op == ScalarOp::add) return is_float(dtype) ? b.real(0, dtype) : b.integer(0, dtype);
-  const bool is_lowest = op == ScalarOp::maximum;
-  if (is_float(dtype)) return b.real((is_lowest ? -1 : 1) * std::numeric_limits<double>::infinity(), dtype);
-  if (dtype == DType::u8 || dtype == DType::boolean) return b.integer(is_lowest ? 0 : -1, dtype);
-  const std::int64_t bits = 8 * size_of(dtype);
-  return b.integer(is_lowest ? llvm::minIntN(bits) : llvm::maxIntN(bits), dtype);
-}
-
 class Absorber {
  public:
   Absorber(tile::Builder& b, llvm::ArrayRef<tile::TileDim> dims, Value mask) : b_(b), dims_(dims), mask_(mask) {}
@@ -74,6 +65,15 @@ tile::FoldOp create_fold(tile::Builder& b, std::string_view reducer, mlir::Value
   llvm::SmallVector<mlir::Type> states(inputs.getTypes());
   if (reducer == exp_sum_reducer) states.assign(2, inputs[0].getType());
   return tile::FoldOp::create(b, states, reducer, inputs, axes);
+}
+
+Value neutral(tile::Builder& b, ScalarOp op, DType dtype) {
+  if (op == ScalarOp::add) return b.zero(dtype);
+  const bool is_lowest = op == ScalarOp::maximum;
+  if (is_float(dtype)) return b.real((is_lowest ? -1 : 1) * std::numeric_limits<double>::infinity(), dtype);
+  if (dtype == DType::u8 || dtype == DType::boolean) return b.integer(is_lowest ? 0 : -1, dtype);
+  const std::int64_t bits = 8 * size_of(dtype);
+  return b.integer(is_lowest ? llvm::minIntN(bits) : llvm::maxIntN(bits), dtype);
 }
 
 Value clamp_to_finite(tile::Builder& b, Value x) {

@@ -16,6 +16,9 @@ inline constexpr std::string_view exp_sum_reducer = "exp_sum";
 
 tile::FoldOp create_fold(tile::Builder& b, std::string_view reducer, mlir::ValueRange inputs, mlir::ValueRange axes);
 
+// The number that changes no sum, maximum or minimum.
+mlir::Value neutral(tile::Builder& b, ScalarOp op, DType dtype);
+
 // The shift of an exp_sum whose maximum is x. A NaN gives any number.
 mlir::Value clamp_to_finite(tile::Builder& b, mlir::Value x);
 

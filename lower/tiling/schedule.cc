@@ -56,7 +56,7 @@ class Scheduler {
  private:
   AxisTiling& tiling(int axis) { return schedule_.axes[axis]; }
   double points(AxisSet set) const { return std::max(1.0, static_cast<double>(nest_.points(set).bound())); }
-  AxisSet tiled_grid() const { return nest_.grid & ~nest_.parts; }
+  AxisSet tiled_grid() const { return nest_.grid & ~nest_.parts & ~nest_.serial; }
   bool has_inner_lanes() const { return (lanes_ & ~nest_.grid) != 0; }
 
   std::int64_t bytes_of(const Access& access) const { return nest_.bytes_of(access).bound(); }
@@ -93,7 +93,7 @@ class Scheduler {
 
   // The axis along which an access can be read in runs, if they are long enough to transpose.
   std::optional<int> run_axis(const Access& access) const {
-    for (const int axis : axes_in(nest_.axes_of(access.op()) & ~nest_.parts)) {
+    for (const int axis : axes_in(nest_.axes_of(access.op()) & ~nest_.parts & ~nest_.serial)) {
       if (nest_.is_contiguous(access, axis) && nest_.length(axis) > 1) return axis;
     }
     return std::nullopt;
@@ -138,6 +138,13 @@ class Scheduler {
     return best;
   }
 
+  // Scattered writes that wait for one another gain nothing from lanes.
+  AxisSet outer_lane_candidates() const {
+    if (nest_.serial == 0 || !inner_.empty()) return tiled_grid();
+    const std::optional<int> axis = run_axis(Access(nest_.writes.front().ops.front()));
+    return axis ? axis_bit(*axis) : 0;
+  }
+
   void choose_lanes() {
     constexpr AxisSet everything = ~AxisSet{0};
     AxisSet taken = 0;
@@ -147,7 +154,7 @@ class Scheduler {
     }
     // Two loops that chose apart may meet in a third, and a value has room for one axis in lanes.
     for (const AxisSet loops : inner_) lanes_ &= ~loops | std::bit_floor(loops & lanes_);
-    const AxisSet outer = cheapest(0, tiled_grid(), everything);
+    const AxisSet outer = cheapest(0, outer_lane_candidates(), everything);
     if (outer != 0 && (lanes_ == 0 || estimate(outer, everything) < estimate(lanes_, everything))) lanes_ = outer;
     for (const int axis : axes_in(lanes_)) {
       tiling(axis).has_lanes = true;
@@ -184,6 +191,12 @@ class Scheduler {
     schedule_.order.resize(nest_.axes.size());
     std::iota(schedule_.order.begin(), schedule_.order.end(), 0);
     std::ranges::sort(schedule_.order, {}, [&](int axis) { return std::pair(depth(axis), axis); });
+    AxisSet serial = nest_.serial;
+    for (int& axis : schedule_.order) {
+      if (!has_axis(nest_.serial, axis)) continue;
+      axis = std::countr_zero(serial);
+      serial &= serial - 1;
+    }
   }
 
   // Gives the next bits of the thread's number to these axes, which never run together.
@@ -221,7 +234,7 @@ class Scheduler {
 
   // A GPU's wide accesses must be aligned, and rows of odd length do not start so.
   void align_rows() {
-    if (partner_ != 0 || (!inner_.empty() && !has_inner_lanes())) return;
+    if (partner_ != 0 || nest_.serial != 0 || (!inner_.empty() && !has_inner_lanes())) return;
     for (const int axis : axes_in(lanes_)) {
       const Access* access = main_access(axis);
       const std::int64_t run = tiling(axis).run;
@@ -298,8 +311,12 @@ class Scheduler {
       elements = std::max(elements, count);
     }
     for (const int axis : axes_in(nest_.grid)) elements *= static_cast<double>(tiling(axis).step());
+    for (const int axis : axes_in(nest_.serial)) {
+      tiling(axis).span = std::max<std::int64_t>(nest_.extent(axis).bound(), 1);
+      elements *= static_cast<double>(nest_.length(axis));
+    }
     const auto wanted = static_cast<double>(machine_.task_cost) / static_cast<double>(schedule_.cost);
-    for (const int axis : llvm::reverse(schedule_.in_order(nest_.grid))) {
+    for (const int axis : llvm::reverse(schedule_.in_order(nest_.grid & ~nest_.serial))) {
       AxisTiling& grid = tiling(axis);
       std::int64_t steps = 1;
       if (machine_.is_gpu() || has_axis(nest_.parts, axis)) {
@@ -336,6 +353,8 @@ class Scheduler {
   }
 
   void align_stores() {
+    // Addresses would decide the order of a running sum, and which task has which column of a serial nest.
+    if (nest_.running_sum || nest_.serial != 0) return;
     constexpr std::int64_t least_groups = 16;
     for (const Access& access : accesses_) {
       const AxisSet lanes = nest_.axes_of(access.op()) & lanes_;
@@ -382,6 +401,7 @@ Schedule schedule_nest(const Nest& nest, const Machine& machine) { return Schedu
 
 std::int64_t element_cost(mlir::Operation* op) {
   if (auto fold = mlir::dyn_cast<tile::FoldOp>(op)) return cost_of(fold);
+  if (mlir::isa<tile::RunningSumOp>(op)) return 8;
   if (mlir::isa<tile::ReadOp, tile::WriteOp>(op)) return Access(op).is_scattered() ? 32 : 2;
   auto map = mlir::dyn_cast<tile::MapOp>(op);
   return map ? tile::cost_of(map.getKind(), tile::dtype_of(map)) : 0;

@@ -33,7 +33,8 @@ class Splitter {
 
   void split_if_useful(tile::NestOp op) const {
     const Nest nest(op);
-    if (nest.folds.empty()) return separate_writes(op);
+    if (nest.serial != 0) return;
+    if (nest.folds.empty() && !nest.running_sum) return separate_writes(op);
     const Schedule schedule = schedule_nest(nest, machine_);
     const Extent tiles = row_tiles(nest, schedule);
     Extent longest = 0;
@@ -42,7 +43,7 @@ class Splitter {
     // Sweeping a narrow strip of columns again and again from memory is slower than reading whole rows.
     const bool has_outer_lanes =
         llvm::any_of(axes_in(nest.grid), [&](int axis) { return schedule.axes[axis].has_lanes; });
-    const bool sweeps_again = nest.folds.size() > 1 || nest.writes.back().axes != 0;
+    const bool sweeps_again = nest.folds.size() > 1 || (nest.writes.back().axes != 0 && !nest.running_sum);
     if (!machine_.is_gpu() && has_outer_lanes && sweeps_again && !schedule.keeps_rows_cached) return split(op);
     if (tiles.least() >= machine_.few_tasks || longest.bound() < long_row) return;
     if (tiles.bound() < machine_.few_tasks && longest.least() >= long_row) return split(op);
@@ -69,10 +70,21 @@ class Splitter {
     return std::max(4 * machine_.task_cost / schedule.cost / schedule.tile_points(nest, nest.grid), least_points);
   }
 
+  // How to divide one of the inner `loops`.
+  std::pair<Extent, Extent> chunk_and_parts(const Nest& nest, const Schedule& schedule, int axis, AxisSet loops) const {
+    const std::int64_t step = schedule.axes[axis].step();
+    const Extent rest = Extent::max(nest.points(loops & ~axis_bit(axis)), 1);
+    const Extent least_steps = Extent::ceil_div(part_points(nest, schedule), rest * step);
+    const Extent steps = Extent::ceil_div(nest.extent(axis) * row_tiles(nest, schedule), machine_.many_tasks * step);
+    const Extent chunk = Extent::max(steps, least_steps) * step;
+    return {chunk, Extent::min(Extent::ceil_div(nest.extent(axis), chunk), machine_.many_tasks)};
+  }
+
   // Each sweep of folds that more work waits for becomes a nest of its own, since only that work can merge its parts.
   void split(tile::NestOp op) const {
     while (true) {
       const Nest nest(op);
+      if (nest.running_sum) return split_running_sum(nest);
       if (nest.folds.empty()) return separate_writes(op);
       if (nest.folds.size() == 1 && nest.writes.back().axes == 0) return split_sweep(op);
       const Layout rows(llvm::map_to_vector(schedule_nest(nest, machine_).in_order(nest.grid),
@@ -99,12 +111,7 @@ class Splitter {
     const int longest = *std::ranges::max_element(loops, {}, [&](int axis) { return nest.length(axis); });
     const int axis = nest.length(loops.front()) >= machine_.few_tasks ? loops.front() : longest;
 
-    const std::int64_t step = schedule.axes[axis].step();
-    const Extent rest = Extent::max(nest.points(sweep.axes & ~axis_bit(axis)), 1);
-    const Extent least_steps = Extent::ceil_div(part_points(nest, schedule), rest * step);
-    const Extent steps = Extent::ceil_div(nest.extent(axis) * row_tiles(nest, schedule), machine_.many_tasks * step);
-    const Extent chunk = Extent::max(steps, least_steps) * step;
-    const Extent parts = Extent::min(Extent::ceil_div(nest.extent(axis), chunk), machine_.many_tasks);
+    const auto [chunk, parts] = chunk_and_parts(nest, schedule, axis, sweep.axes);
     if (parts.bound() < 2) return;
 
     tile::Builder b(op.getLoc(), op.getContext());
@@ -127,6 +134,39 @@ class Splitter {
       fold.getInputsMutable().assign(partial);
       fold.getAxesMutable().assign(part.getResult());
     }
+    erase_dead_ops(op);
+  }
+
+  // A new nest sums each part, and in this one each part starts from the sum of those before it.
+  void split_running_sum(const Nest& nest) const {
+    const Schedule schedule = schedule_nest(nest, machine_);
+    tile::NestOp op = nest.op;
+    tile::RunningSumOp running = nest.running_sum;
+    auto divided = running.getAxis().getDefiningOp<tile::AxisOp>();
+    const auto [chunk, parts] = chunk_and_parts(nest, schedule, nest.number_of(divided), 0);
+    if (parts.bound() < 2) return;
+
+    tile::Builder b(op.getLoc(), op.getContext());
+    b.setInsertionPointToStart(op.getBody());
+    auto part = tile::AxisOp::create(b, b.getI64Type(), "part", parts, Value(), ir::ExtentAttr());
+    auto other = tile::AxisOp::create(b, b.getI64Type(), "other", parts, Value(), ir::ExtentAttr());
+    divided.getPartMutable().assign(part.getResult());
+    divided.setChunk(chunk);
+    b.setInsertionPoint(running);
+    const tile::FoldOp total = create_fold(b, name_of(Reduction::sum), running.getInput(), running.getAxis());
+    mlir::IRMapping mapping;
+    const tile::NestOp producer = clone_formulas(op, mapping);
+
+    auto layout = llvm::map_to_vector(schedule.in_order(nest.grid), [&](int row) { return nest.axes[row]; });
+    layout.insert(schedule.axes[nest.number_of(divided)].has_lanes ? layout.end() : layout.begin(), other);
+    mapping.map(other.getResult(), mapping.lookup(part.getResult()));
+    const Value term = pass_through_memory(total, producer, mapping, layout).front();
+    b.setInsertionPointAfter(running);
+    const Value earlier = b.where(b.map(ScalarOp::less, {other, part}), term, b.zero(tile::dtype_of(term)));
+    const Value start = create_fold(b, name_of(Reduction::sum), earlier, other.getResult()).getResult(0);
+    const Value sum = b.add(running, start);
+    running.getResult().replaceAllUsesExcept(sum, sum.getDefiningOp());
+    erase_dead_ops(producer);
     erase_dead_ops(op);
   }
 

@@ -9,6 +9,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <axle/axle.h>
+#include <axle/runtime/tensor_file.h>
 #include <axle/tracing.h>
 
 #include "tools/command/failure.h"
@@ -34,6 +35,7 @@ Settings read_settings(const Flags& flags) {
     settings.set.push_back(absl::StrSplit(setting, absl::MaxSplits('=', 1)));
   }
   if (!flags.config.empty()) settings.config = read_file(flags.config);
+  if (!flags.weights.empty()) settings.weights = value_of(runtime::list_safetensors(flags.weights));
   return settings;
 }
 

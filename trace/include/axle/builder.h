@@ -93,6 +93,9 @@ class Builder {
   // Every param of the model so far, under its full name.
   std::vector<NamedValue> params(Source at = Source::current()) const;
 
+  // Whether --weights holds a tensor or a scope of this name, within the builder's scope.
+  bool has_weight(Text prefix) const;
+
   // A builder for another entry point, in the same scope.
   Builder function(Text name) const;
   // A builder for the same function that puts `name.` before the names of params. An empty name adds nothing.

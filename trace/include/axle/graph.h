@@ -51,6 +51,20 @@ struct Reduce {
 struct Gather {
   std::string axis;
 };
+// Operands: the base, the updates and the ids. Updates apply in the row-major order of `over`, the ids' new axes.
+struct Scatter {
+  bool adds = false;
+  std::string axis;
+  std::vector<std::string> over;
+};
+struct Cumsum {
+  std::string axis;
+};
+// The positions along `axis` of the greatest elements, in order along `best`.
+struct TopK {
+  std::string axis;
+  std::string best;
+};
 // The views. The node's type says which name changes, what the order is, or which axes are appended.
 struct Rename {};
 struct Order {};
@@ -63,7 +77,7 @@ struct Composite {
 };
 
 using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Gather, Rename, Order, Broadcast,
-                        Composite>;
+                        Scatter, Cumsum, TopK, Composite>;
 
 struct Node {
   Op op;

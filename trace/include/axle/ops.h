@@ -122,6 +122,39 @@ auto gather(const Table& table, const Ids& ids, const A& axis, detail::Source at
   return detail::apply<"gather", rules::gather>(detail::record::gather, at, table, ids, axis);
 }
 
+#define AXLE_SCATTER_OP(name)                                                                     \
+  template <TensorOrValue Base, TensorOrValue Ids, TensorOrValue Updates, AxisName A>             \
+  auto name(const Base& base, const Ids& ids, const Updates& updates, const A& axis,              \
+            detail::Source at = detail::Source::current()) {                                      \
+    return detail::apply<#name, rules::name>(detail::record::name, at, base, ids, updates, axis); \
+  }
+
+// `base` with each update added where gather(base, ids, axis) would have read it.
+AXLE_SCATTER_OP(scatter_add)
+// Likewise, but overwritten. Of equal ids, the last in their row-major order wins.
+AXLE_SCATTER_OP(scatter)
+#undef AXLE_SCATTER_OP
+
+// Each element plus all those before it along the axis.
+template <TensorOrValue X, AxisName A>
+auto cumsum(const X& x, const A& axis, detail::Source at = detail::Source::current()) {
+  return detail::apply<"cumsum", rules::cumsum>(detail::record::cumsum, at, x, axis);
+}
+
+template <class Values, class Indices>
+struct TopK {
+  Values values;
+  Indices indices;
+};
+
+// top_k([batch, vocab], vocab, best = 5) is [batch, best]: NaNs first, then descending, and the first on ties.
+template <TensorOrValue X, AxisName A, std::derived_from<Dim> D = Dim>
+auto top_k(const X& x, const A& axis, const D& best, detail::Source at = detail::Source::current()) {
+  auto indices = detail::apply<"top_k", rules::top_k>(detail::record::top_k, at, x, axis, best);
+  auto values = detail::apply<"top_k", rules::gather>(detail::record::gather, at, x, indices, axis);
+  return TopK<decltype(values), decltype(indices)>{values, indices};
+}
+
 template <TensorOrValue X, AxisName From, AxisName To>
 auto rename(const X& x, const From& from, const To& to, detail::Source at = detail::Source::current()) {
   return detail::apply<"rename", rules::rename>(detail::record::rename, at, x, from, to);

@@ -16,12 +16,14 @@ namespace axle {
 
 class Builder;
 
-// What Builder::option reads.
+// What Builder::option and Builder::has_weight read.
 struct Settings {
   // Keys and values from --set. They override the config, a later one overrides an earlier one, and each must be read.
   std::vector<std::pair<std::string, std::string>> set = {};
   // The text of a JSON object.
   std::optional<std::string> config = {};
+  // The names of the tensors in --weights.
+  std::optional<std::vector<std::string>> weights = {};
 };
 
 // The graph that `body` records, or its first mistake as `FILE:LINE: Kind in op: problem; fix`. An exception from

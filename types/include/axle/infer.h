@@ -31,6 +31,11 @@ Inferred infer_cast(const TensorType& x, DType to);
 // Reduces exactly `axes`, which may be none.
 Inferred infer_reduce(Reduction reduction, const TensorType& x, std::span<const std::string_view> axes);
 Inferred infer_gather(const TensorType& table, const TensorType& ids, std::string_view axis);
+Inferred infer_scatter(bool adds, const TensorType& base, const TensorType& ids, const TensorType& updates,
+                       std::string_view axis);
+Inferred infer_cumsum(const TensorType& x, std::string_view axis);
+// Of the indices.
+Inferred infer_top_k(const TensorType& x, std::string_view axis, const Dim& best);
 Inferred infer_rename(const TensorType& x, std::string_view from, std::string_view to);
 Inferred infer_order(const TensorType& x, std::span<const std::string_view> axes);
 Inferred infer_broadcast(const TensorType& x, std::span<const Dim> dims);

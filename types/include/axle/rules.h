@@ -168,6 +168,34 @@ constexpr Verdict rename(const Signature& x, std::string_view from, std::string_
   return leaf(x.dtype, axes);
 }
 
+constexpr Verdict scatter(const Signature& base, const Signature& ids, const Signature& updates,
+                          std::string_view axis) {
+  constexpr std::string_view fix = "give the updates the axes of gather(base, ids, axis)";
+  const Verdict picked = gather(base, ids, axis);
+  if (picked.violation) return picked;
+  const Names& axes = picked.result.axes;
+  if (const auto failure = require::same_dtype(base.dtype, updates.dtype)) return *failure;
+  if (const auto failure = require::subset(axes, updates.axes, "the updates", fix)) return *failure;
+  if (const auto failure = require::subset(updates.axes, axes, "what the ids pick", fix)) return *failure;
+  return base;
+}
+
+constexpr Verdict scatter_add(const Signature& base, const Signature& ids, const Signature& updates,
+                              std::string_view axis) {
+  if (const auto failure = require::within(Domain::number, base.dtype)) return *failure;
+  return scatter(base, ids, updates, axis);
+}
+
+constexpr Verdict cumsum(const Signature& x, std::string_view axis) {
+  const Verdict total = reduce(Reduction::sum, x, {axis});
+  return total.violation ? total : x;
+}
+
+// Of the indices; the values are gathered by them.
+constexpr Verdict top_k(const Signature& x, std::string_view axis, std::string_view best) {
+  return rename({DType::i32, x.axes}, axis, best);
+}
+
 constexpr Verdict order(const Signature& x, const Names& axes) {
   if (const auto failure = require::present(axes, x)) return *failure;
   if (const auto failure = require::subset(x.axes, axes, "the order", "name every axis once")) return *failure;
