@@ -43,7 +43,7 @@ Shape row_major(Shape shape) {
 }
 
 Shape with_last(Shape shape, std::string_view name) {
-  std::ranges::stable_partition(shape, [&](const Axis& axis) { return axis.name != name; });
+  std::iter_swap(std::ranges::find(shape, name, &Axis::name), shape.end() - 1);
   return shape;
 }
 
@@ -276,7 +276,8 @@ class Evaluator {
 
   Array compute(const graph::TopK& op) const {
     const Shape from = with_last(operand(0).shape, op.axis);
-    const Shape to = with_last(shape(), op.best);
+    Shape to = from;
+    to.back() = axis_of(shape(), op.best);
     const i64 length = from.back().size;
     if (to.back().size > length) return fail(to.back().size, length);
     const std::vector<Number> x = elements_of(operand(0), from);
@@ -284,8 +285,9 @@ class Evaluator {
     std::vector<i64> positions(length);
     for (i64 row = 0; row < std::ssize(x); row += length) {
       std::iota(positions.begin(), positions.end(), 0);
-      std::ranges::stable_sort(positions, [&](i64 a, i64 b) {
-        return reduce(Reduction::argmax, operand(0).dtype, std::array{x[row + b], x[row + a]}).integer == 1;
+      std::ranges::partial_sort(positions, positions.begin() + to.back().size, [&](i64 a, i64 b) {
+        const std::array pair = {x[row + std::min(a, b)], x[row + std::max(a, b)]};
+        return a != b && reduce(Reduction::argmax, operand(0).dtype, pair).integer == (a < b ? 0 : 1);
       });
       for (i64 i = 0; i < to.back().size; ++i) data.push_back({.integer = positions[i]});
     }

@@ -39,7 +39,7 @@ Value row_id(const Nest& nest) {
 
 void reuse_rows(tile::NestOp op, const Machine& machine) {
   const Nest nest(op);
-  if (nest.folds.empty() || nest.writes.back().axes != 0) return;
+  if (nest.folds.empty() || nest.serial != 0 || nest.writes.back().axes != 0) return;
   const Extent rows = nest.points(nest.grid);
   const Schedule schedule = schedule_nest(nest, machine);
   if (rows.bound() < least_rows || rows.bound() > limits::extent ||

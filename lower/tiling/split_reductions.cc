@@ -2,6 +2,7 @@
 #include <mlir/IR/IRMapping.h>
 
 #include "lower/passes/passes.h"
+#include "lower/tiling/reducer.h"
 #include "lower/tiling/rewrite_nest.h"
 #include "lower/tiling/schedule.h"
 #include "lower/tiling/tiling.h"
@@ -153,20 +154,19 @@ class Splitter {
     divided.getPartMutable().assign(part.getResult());
     divided.setChunk(chunk);
     b.setInsertionPoint(running);
-    const tile::FoldOp total = create_fold(b, name_of(Reduction::sum), running.getInput(), running.getAxis());
-    mlir::IRMapping mapping;
-    const tile::NestOp producer = clone_formulas(op, mapping);
+    const Value total = create_fold(b, name_of(Reduction::sum), running.getInput(), running.getAxis()).getResult(0);
+    auto axes = llvm::map_to_vector(schedule.in_order(nest.grid), [&](int row) { return nest.axes[row]; });
+    axes.insert(schedule.axes[nest.number_of(divided)].has_lanes ? axes.end() : axes.begin(), part);
+    Layout layout(axes);
+    const Value totals = Producer(op).store(total, layout);
 
-    auto layout = llvm::map_to_vector(schedule.in_order(nest.grid), [&](int row) { return nest.axes[row]; });
-    layout.insert(schedule.axes[nest.number_of(divided)].has_lanes ? layout.end() : layout.begin(), other);
-    mapping.map(other.getResult(), mapping.lookup(part.getResult()));
-    const Value term = pass_through_memory(total, producer, mapping, layout).front();
     b.setInsertionPointAfter(running);
+    std::ranges::replace(layout.indices, Value(part), Value(other));
+    const Value term = b.read(totals, layout.indices, layout.extents);
     const Value earlier = b.where(b.map(ScalarOp::less, {other, part}), term, b.zero(tile::dtype_of(term)));
     const Value start = create_fold(b, name_of(Reduction::sum), earlier, other.getResult()).getResult(0);
     const Value sum = b.add(running, start);
     running.getResult().replaceAllUsesExcept(sum, sum.getDefiningOp());
-    erase_dead_ops(producer);
     erase_dead_ops(op);
   }
 

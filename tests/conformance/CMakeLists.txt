@@ -11,6 +11,7 @@ add_executable(
   random_program.cc
   random_test.cc
   refusals_test.cc
+  serial_test.cc
   sizes_test.cc
   values_test.cc)
 target_link_libraries(conformance_test PRIVATE axle_lower axle_runtime axle_trace absl::cleanup absl::flags

@@ -183,6 +183,24 @@ Bounded bounded_reduce(Reduction reduction, const Bounded& x, const AxisList& ax
   return {value, maximum(max(*x.error, axes), 0.0)};
 }
 
+Bounded bounded_sums(const std::vector<Bounded>& operands, const std::function<Value(const std::vector<Value>&)>& op) {
+  const auto sums_of = [&](const std::function<Value(const Bounded&)>& term) {
+    std::vector<Value> terms;
+    std::ranges::transform(operands, std::back_inserter(terms), term);
+    return op(terms);
+  };
+  const Value value = sums_of([](const Bounded& x) { return x.value; });
+  const DType dtype = value.type().dtype;
+  if (!is_float(dtype)) return {value};
+  const FloatFormat accumulator = format_of(dtype == DType::f64 ? DType::f64 : DType::f32);
+  const Value total = sums_of([](const Bounded& x) { return finite_size(wide(x.value)); });
+  const Value roundings = sums_of([](const Bounded& x) { return finite_size(wide(x.value)) * 0 + 1; });
+  const Value drift = sums_of(error_of) + total * roundings * static_cast<double>(accumulator.epsilon());
+  const Value may_overflow = total > static_cast<double>(accumulator.greatest() / 2);
+  const Value exact = sums_of([](const Bounded& x) { return wide(x.value); });
+  return {value, with_rounding(exact, where(may_overflow, unbounded, drift), dtype, 1)};
+}
+
 // The factor leaves room for another stable order of the same steps.
 Bounded bounded_like(const Value& composite, const Bounded& spelled) {
   return {composite, spelled.error ? std::optional<Value>(*spelled.error * 2) : std::nullopt};

@@ -2,6 +2,7 @@
 // reference in each element, so that results can be compared tightly whatever the program and the data.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,6 +32,9 @@ Bounded bounded_map(ScalarOp op, const std::vector<Bounded>& operands);
 Bounded bounded_cast(const Bounded& x, DType to);
 // For argmax and argmin, of an exact value.
 Bounded bounded_reduce(Reduction reduction, const Bounded& x, const AxisList& axes);
+
+// For an op each of whose results is a sum of some elements of its operands, taken in any order.
+Bounded bounded_sums(const std::vector<Bounded>& operands, const std::function<Value(const std::vector<Value>&)>& op);
 
 // For what only moves elements: gathers and views.
 template <class Move>

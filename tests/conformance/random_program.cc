@@ -79,10 +79,10 @@ class Generator {
   Outcome random_move(const Bounded& x) {
     using G = Generator;
     const auto move = axes_.has_long_axis() && random_.one_in(2)
-                          ? random_.pick({&G::reduction, &G::reduction, &G::composite})
+                          ? random_.pick({&G::reduction, &G::reduction, &G::composite, &G::serial})
                           : random_.pick({&G::map, &G::map, &G::map, &G::map, &G::map, &G::conversion, &G::reduction,
                                           &G::reduction, &G::count, &G::lookup, &G::lookup, &G::view, &G::view,
-                                          &G::composite, &G::composite, &G::cross_entropy});
+                                          &G::composite, &G::composite, &G::serial, &G::serial, &G::cross_entropy});
     return (this->*move)(x);
   }
 
@@ -255,6 +255,47 @@ class Generator {
     const Value beams = rename(ids, added[0].name, axis->name);
     return moved(table,
                  [&](const Value& x) { return rename(gather(x, beams, axis->name), axis->name, added[0].name); });
+  }
+
+  Outcome serial(const Bounded& x) {
+    if (dims_in(x).empty()) return std::nullopt;
+    const auto move = random_.pick({&Generator::running_sum, &Generator::scattered, &Generator::greatest});
+    return (this->*move)(x);
+  }
+
+  Outcome running_sum(const Bounded& x) {
+    if (dtype_in(x) == DType::boolean) return std::nullopt;
+    const std::string axis = reduced_axes(x).front();
+    return bounded_sums({x}, [&](const std::vector<Value>& terms) { return cumsum(terms[0], axis); });
+  }
+
+  // x is the updates.
+  Outcome scattered(const Bounded& x) {
+    const Dim axis = random_.pick(axes_.dims());
+    const Dims along = some_of(dims_in(x));
+    const Dims rows = without(dims_in(x), some_of(along));
+    if (axes_.may_be_empty(axis) || without({axis}, rows).empty()) return std::nullopt;
+    const Dims dims = random_.shuffled(joined(rows, {axis}));
+    if (!axes_.fits(dims)) return std::nullopt;
+    const Value ids = input({{index_dtype(), along}, false, axis.extent}).value;
+    const Bounded some = partner(dtype_in(x), dims, false);
+    const Bounded base = moved(some, [&](const Value& v) { return broadcast(v, without(dims, dims_in(some))); });
+    if (dtype_in(x) != DType::boolean && !random_.one_in(3)) {
+      return bounded_sums({base, x},
+                          [&](const std::vector<Value>& v) { return scatter_add(v[0], ids, v[1], axis.name); });
+    }
+    if (x.error || base.error) return std::nullopt;
+    return Bounded{scatter(base.value, ids, x.value, axis.name)};
+  }
+
+  // The result's axis is the twin of one that no call makes longer than the axis that it replaces.
+  Outcome greatest(const Bounded& x) {
+    const Dim axis = random_.pick(dims_in(x));
+    Dim best = AxisPool::twin_of(random_.pick(axes_.dims()));
+    if (best.size() > axis.extent.least()) best = AxisPool::twin_of(axis);
+    if (x.error || without({best}, dims_in(x)).empty()) return std::nullopt;
+    const auto [values, indices] = top_k(x.value, axis.name, best);
+    return Bounded{random_.one_in(2) ? values : indices};
   }
 
   Outcome view(const Bounded& x) {

@@ -124,6 +124,23 @@ TEST_P(Refusals, AZeroDivisorFailsTheCall) {
   expect_refused([](Builder, const Values& x) { return Values{sum(x[0] % x[1])}; }, {sevens, sevens}, bad);
 }
 
+TEST_P(Refusals, ScatteredIdsAreChecked) {
+  const auto inputs = [](Real id) {
+    return std::vector{table(), ids_with(i64, 5, 4, id), Array(f32, {{"i", 5}, {"channel", 3}}, {1})};
+  };
+  std::vector<BadCall> bad;
+  for (const std::int64_t id : {-1LL, 37LL, 0x1'0000'0001LL}) bad.push_back({inputs(id), out_of_range(id)});
+  expect_refused([](Builder, const Values& x) { return Values{scatter_add(x[0], x[1], x[2], "vocab")}; }, inputs(1),
+                 bad);
+  expect_refused([](Builder, const Values& x) { return Values{scatter(x[0], x[1], x[2], "vocab")}; }, inputs(1), bad);
+}
+
+TEST_P(Refusals, TopKNeedsEnoughElements) {
+  const auto message = StartsWith("ShapeMismatch: top_k takes 3 elements, but axis 'i' has extent 2");
+  expect_refused([](Builder, const Values& x) { return Values{top_k(x[0], "i", {"best", 3}).values}; },
+                 {list(f32, {1, 2, 3})}, {{{list(f32, {1, 2})}, message}}, {true});
+}
+
 TEST_P(Refusals, AnEmptyAxisHasNoPosition) {
   expect_refused([](Builder, const Values& x) { return Values{argmax(x[0], "i")}; }, {list(f32, {1, 2})},
                  {{{list(f32, {})}, AllOf(StartsWith("EmptyAxis"), HasSubstr("'i'"))}}, {true});

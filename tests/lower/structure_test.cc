@@ -126,6 +126,29 @@ TEST_P(Structures, ViewsCostNothing) {
   });
 }
 
+TEST_P(Structures, CumsumAndScatterFuseTheirOperands) {
+  expect_one_kernel([](Builder b) { b.output("y", cumsum(exp(matrix(b, "x")), "column")); });
+  const Structure scattered = structure_of([](Builder b) {
+    const Value x = matrix(b, "x");
+    const Value zeros = b.full(0, DType::f32, {{"vocab", 5000}, {"column", 1000}});
+    b.output("y", scatter_add(zeros, b.iota(x.dim("row")), x * 2, "vocab"));
+  });
+  EXPECT_EQ(scattered.launches, 2);
+  EXPECT_EQ(scattered.workspace_bytes, 0);
+}
+
+TEST_P(Structures, TopKNeedsNoCheckAndNoMoreCodeForALargerK) {
+  const auto tiles = [](i64 k) {
+    const auto body = [=](Builder b) {
+      b.output("y", gather(weight(b, "w"), top_k(matrix(b, "x"), "column", {"best", k}).indices, "column"));
+    };
+    return dump(traced(body), Stage::tiles, GetParam());
+  };
+  const std::string few = tiles(100);
+  EXPECT_EQ(count(few, "tile.launch"), 3);
+  EXPECT_LT(count(tiles(900), "\n"), count(few, "\n") * 5 / 4);
+}
+
 TEST_P(Structures, DepthAddsNeitherCodeNorWorkspace) {
   const auto layers = [](int depth) {
     return [=](Builder b) {

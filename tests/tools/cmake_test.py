@@ -7,14 +7,15 @@ from harness import BUILD, Case
 PROJECT = """cmake_minimum_required(VERSION 3.25)
 project(outside C)
 find_package(axle 0.1 REQUIRED)
-axle_add_model(answer SOURCES model.cc TARGET cpu PRECISION f32 CONFIG config.json SET tens=4)
+axle_add_model(answer SOURCES model.cc TARGET cpu PRECISION f32 CONFIG config.json WEIGHTS w.safetensors SET tens=4)
 add_executable(app app.c)
 target_link_libraries(app PRIVATE answer)
 """
 MODEL = """#include <axle/axle.h>
 #include "hundreds.h"
 AXLE_MODEL(digits, b) {
-  b.output("y", b.full<axle::i32>(100 * hundreds + 10 * b.option<int>("tens", 0) + b.option<int>("ones", 0)));
+  const int rest = 1000 * b.has_weight("layer_1") + 100 * hundreds;
+  b.output("y", b.full<axle::i32>(rest + 10 * b.option<int>("tens", 0) + b.option<int>("ones", 0)));
 }
 """
 APP = """#include <stdio.h>
@@ -43,6 +44,7 @@ class OutsideProject(Case):
         self.write("app.c", APP)
         self.write("hundreds.h", "constexpr int hundreds = 0;")
         self.write("config.json", '{"ones": 2}')
+        self.write_safetensors("w.safetensors", {"layer_10.w": ("F32", [], [0])})
         self.configure(PROJECT)
         self.assertEqual(self.build_and_run(), (True, "42"))
         self.assertEqual(self.build_and_run(), (False, "42"))
@@ -51,6 +53,8 @@ class OutsideProject(Case):
         self.write("config.json", '{"ones": 3}')
         self.assertEqual(self.build_and_run(), (True, "143"))
         self.assertEqual(self.build_and_run(), (False, "143"))
+        self.write_safetensors("w.safetensors", {"layer_1.w": ("F32", [], [0])})
+        self.assertEqual(self.build_and_run(), (True, "1143"))
 
         errors = self.configure(PROJECT.replace("SOURCES", "SOURCE"), status=1).stderr
         self.assertIn("axle_add_model(answer): unknown arguments: SOURCE;model.cc", errors)

@@ -58,6 +58,18 @@ TEST(TraceErrors, NameKindLineOperandsAndFix) {
   GIVES("ShapeMismatch in operator*: axis 'token' has the extents up_to(token, 5) and up_to(key, 5)")
 }
 
+TEST(TraceErrors, OfScatterAndTopK) {
+  MISTAKE(top_k(g.x, token, key = 6))
+  GIVES("InvalidExtent in top_k: key = 6 is more than axis 'token' holds; given f32[batch = 2, token = up_to(5)]; "
+        "take at most 5")
+  MISTAKE(top_k(g.x, token, key = -1)) GIVES("InvalidExtent in top_k: key = -1 is negative")
+  MISTAKE(scatter(g.x, g.ids, g.three, token)) GIVES("ShapeMismatch in scatter: axis 'batch' has the extents 2 and 3")
+  MISTAKE(scatter_add(g.v, g.ids, g.v, token))
+  GIVES("ShapeMismatch in scatter_add: axis 'token' is missing from what the ids pick")
+  MISTAKE(g.b.scope("h").has_weight("bias"))
+  GIVES("InvalidOption in has_weight: there are no weights in which to look for \"h.bias\"; give --weights")
+}
+
 TEST(TraceErrors, EveryFormOfCallKnowsItsLine) {
   MISTAKE(g.v = (g.three == g.x)) GIVES("ShapeMismatch in operator==")
   MISTAKE(g.x += g.three) GIVES("ShapeMismatch in operator+=")

@@ -27,6 +27,20 @@ const std::string config =
     R"({"n": 12, "big": 9007199254740993, "whole": 2.0, "eps": 1e-05, "tied": true, "act": "gelu",
                                "none": null, "text": {"layers": [3, 5], "a.b": 7}})";
 
+TEST(Weights, AreFoundByWholeParts) {
+  const auto body = [](Builder b) {
+    for (const char* name : {"layer_10", "layer_10.up", "layer_10.up.weight", "layer_2", "bias"}) {
+      EXPECT_TRUE(b.has_weight(name)) << name;
+    }
+    for (const char* name : {"layer_1", "layer_10.u", "up", "bias.x"}) EXPECT_FALSE(b.has_weight(name)) << name;
+    EXPECT_TRUE(b.scope("layer_10").has_weight("up"));
+    EXPECT_FALSE(b.scope("layer_10").has_weight("bias"));
+    b.output("y", b.full<f32>(0));
+  };
+  const std::vector<std::string> names = {"layer_10.up.weight", "layer_2-x", "layer_2.w", "bias"};
+  EXPECT_TRUE(trace("m", body, {.weights = names}).ok());
+}
+
 TEST(Options, ComeFromTheConfig) {
   const Settings settings = {.config = config};
   EXPECT_EQ(read("n", 1, settings), "12");

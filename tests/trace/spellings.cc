@@ -127,6 +127,18 @@ void views(Builder b, Grid x, Hidden hidden, Ids ids, Value v) {
   is<Value>(broadcast(b.iota(v.dim(token)), plain) >= b.iota(plain));
 }
 
+void serial(Grid x, Hidden hidden, Ids ids, Value v) {
+  is<Hidden>(scatter_add(hidden, ids, x, channel) + scatter(hidden, ids, order(x, token, batch), channel));
+  is<Value>(scatter_add(hidden, ids, v, "channel"));
+  is<Grid>(cumsum(x, token));
+  is<Value>(cumsum(v, "token"));
+  const auto [values, indices] = top_k(x, batch, key = 1);
+  is<Tensor<f32, "key", "token">>(values);
+  is<Tensor<i32, "key", "token">>(indices);
+  is<Grid>(top_k(x, token, token = 1).values);
+  is<Value>(top_k(v, "token", {"key", 2}).indices);
+}
+
 void leaves(Builder b, Grid x) {
   const vector<float> floats = {1, 2, 3};
   const vector<Dim> dims = {vocab = floats.size()};
@@ -180,6 +192,7 @@ AXLE_MODEL(spellings, b) {
   elementwise(x, row, ids, v);
   reductions(x, v);
   views(b, x, hidden, ids, v);
+  serial(x, hidden, ids, v);
   leaves(b, x);
   layers(b, hidden, ids);
   b.output("same", x);
