@@ -152,13 +152,15 @@ llvm::Function* pack_arguments(llvm::Function* kernel, std::int64_t packed, llvm
 void set_parameter_attributes(mlir::FunctionOpInterface function, tile::KernelOp kernel) {
   using Dialect = mlir::LLVM::LLVMDialect;
   const auto unit = mlir::UnitAttr::get(kernel.getContext());
+  const bool has_barrier = kernel.walk([](tile::BarrierOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
   for (const auto [position, argument] : llvm::enumerate(kernel.getBody()->getArguments().drop_front())) {
     if (!mlir::isa<tile::BufferType>(argument.getType())) continue;
-    function.setArgAttr(position, Dialect::getNoAliasAttrName(), unit);
-    if (llvm::none_of(argument.getUsers(),
-                      [](mlir::Operation* user) { return mlir::hasEffect<mlir::MemoryEffects::Write>(user); })) {
-      function.setArgAttr(position, Dialect::getReadonlyAttrName(), unit);
-    }
+    const bool is_written = llvm::any_of(
+        argument.getUsers(), [](mlir::Operation* user) { return mlir::hasEffect<mlir::MemoryEffects::Write>(user); });
+    const bool is_read = llvm::any_of(argument.getUsers(), llvm::IsaPred<tile::LoadOp>);
+    // LLVM keeps unaliased memory in registers across a barrier, which would hide what other threads stored.
+    if (!(has_barrier && is_written && is_read)) function.setArgAttr(position, Dialect::getNoAliasAttrName(), unit);
+    if (!is_written) function.setArgAttr(position, Dialect::getReadonlyAttrName(), unit);
   }
 }
 

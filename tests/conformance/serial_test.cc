@@ -10,7 +10,6 @@ class Serial : public OnTarget {
  protected:
   // For data on which every order of a sum is exact.
   void expect_as_reference(const std::vector<Array>& inputs, const Formula& formula) {
-    if (GetParam().target == AXLE_REFERENCE) GTEST_SKIP() << "it is the oracle";
     auto reference = build(targets().front(), inputs, formula, false);
     AXLE_ASSERT_OK(reference);
     const auto expected = reference->call_plainly(inputs);
