@@ -58,7 +58,6 @@ Nest::Nest(tile::NestOp op) : op(op) {
     grid = ~AxisSet{0};
     for (mlir::Operation* write : op.getOps<tile::WriteOp>()) grid &= axes_of(write);
   }
-  for (tile::SerialOp order : op.getOps<tile::SerialOp>()) serial = axes_of(order.getOperation()) & ~parts;
   grid |= serial;
   for (tile::RunningSumOp sum : op.getOps<tile::RunningSumOp>()) {
     running_sum = sum;
@@ -78,6 +77,11 @@ void Nest::find_dependences() {
       axes.push_back(axis);
     } else if (auto fold = mlir::dyn_cast<tile::FoldOp>(inner)) {
       for (const mlir::Value axis : fold.getAxes()) set &= ~axes_of(axis) | parts;
+    } else if (mlir::isa<tile::SerialOp>(inner)) {
+      serial = set & ~parts;
+    } else if (auto read = mlir::dyn_cast<tile::ReadOp>(inner); read && serial != 0) {
+      const auto writes_it = [&](tile::WriteOp write) { return write.getBuffer() == read.getBuffer(); };
+      if (llvm::any_of(op.getOps<tile::WriteOp>(), writes_it)) set |= serial;
     }
     varies_[&inner] = set;
   }
