@@ -30,10 +30,8 @@ struct AxleSession {
     try {
       body();
     } catch (const AxleStatus& status) {
-      if (status.kind == AXLE_INDEX_OUT_OF_RANGE || status.kind == AXLE_DIVISION_BY_ZERO ||
-          status.kind == AXLE_EMPTY_AXIS) {
-        state.recall_extents(*executor);
-      }
+      // After these two, waiting for the device would fail too.
+      if (status.kind != AXLE_DEVICE_FAULT && status.kind != AXLE_INVALID_ARGUMENT) state.recall_extents(*executor);
       throw;
     }
   }

@@ -108,6 +108,23 @@ LogicalResult GatherOp::verify() {
   return gives(*this, infer_gather(type_of(getTable()), type_of(getIds()), getAxis()));
 }
 
+LogicalResult ScatterOp::verify() {
+  const TensorType& base = type_of(getBase());
+  if (failed(gives(*this, infer_scatter(getAdds(), base, type_of(getIds()), type_of(getUpdates()), getAxis())))) {
+    return mlir::failure();
+  }
+  const rules::Names added = signature_of(type_of(getIds())).axes.without(signature_of(base).axes.without({getAxis()}));
+  return require(*this, std::ranges::is_permutation(names_in(getOver()), added), "must go over the ids' new axes");
+}
+
+LogicalResult CumsumOp::verify() { return gives(*this, infer_cumsum(type_of(getInput()), getAxis())); }
+
+LogicalResult TopKOp::verify() {
+  const Dim* best = type_of(*this).find(getBest());
+  if (best == nullptr) return emitOpError("AxisNotFound: its result has no axis '") << getBest() << "'";
+  return gives(*this, infer_top_k(type_of(getInput()), getAxis(), *best));
+}
+
 LogicalResult WriteOp::verify() {
   if (type_of(getPart()).find(getAxis()) == nullptr) return emitOpError("AxisNotFound: the part lacks the axis");
   return gives(*this, infer_write(type_of(getInput()), type_of(getPart()), getAxis(), type_of(getStart())));
@@ -203,7 +220,7 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
   };
   if (function.getBody()->walk([&](Operation* op) { return mlir::WalkResult(verify_op(op)); }).wasInterrupted())
     return mlir::failure();
-  return require(function, !function.getOps<OutputOp>().empty(), "has no output");
+  return require(function, !function.getOps<OutputOp>().empty() || !updated.empty(), "has no output");
 }
 
 }  // namespace

@@ -56,8 +56,7 @@ class CopyRemover {
     if (!read) return;
     Value from = read.getBuffer();
     const Value to = copy.getBuffer();
-    if (from == to) return copy.erase();
-    if (!from.getDefiningOp<tile::TemporaryOp>()) return;
+    if (from == to || !from.getDefiningOp<tile::TemporaryOp>()) return;
     const Uses source = uses_.lookup(from);
     Uses& target = uses_[to];
     const Step step = numbers_.lookup(copy->getParentOp());
@@ -78,10 +77,13 @@ class CopyRemover {
     target.writers.insert(target.writers.begin(), source.writers.begin(), source.writers.end());
     llvm::append_range(target.readers, source.readers);
     from.replaceAllUsesWith(to);
-    copy.erase();
   }
 
-  void reorder() {
+  // Drops the writes that have come to change nothing, and puts the nests in their new order.
+  void finish() {
+    program_.walk([](tile::WriteOp write) {
+      if (tile::ReadOp read = source_of(write); read && read.getBuffer() == write.getBuffer()) write.erase();
+    });
     for (const Step step : order()) {
       auto nest = mlir::dyn_cast<tile::NestOp>(steps_[step]);
       if (nest && nest.getOps<tile::WriteOp>().empty()) {
@@ -179,7 +181,7 @@ void remove_copies(tile::ProgramOp program, llvm::ArrayRef<tile::WriteOp> copies
   CopyRemover remover(program);
   // From the last, so that a weight's buffer passes back along a chain of writes.
   for (const tile::WriteOp copy : llvm::reverse(copies)) remover.try_to_remove(copy);
-  remover.reorder();
+  remover.finish();
 }
 
 }  // namespace axle::lower

@@ -23,7 +23,8 @@ struct Arrange {};
 
 struct Step {
   using Op = std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
-                          graph::Reduce, graph::Gather, graph::Write, graph::Concat, graph::Rename, Arrange>;
+                          graph::Reduce, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK, graph::Write,
+                          graph::Concat, graph::Rename, Arrange>;
 
   Op op;
   // Positions of earlier steps.
@@ -33,7 +34,7 @@ struct Step {
   std::int64_t check = 0;
 };
 
-// Whether it is a gather, a write, an integer division or remainder, or an argmax or argmin.
+// Whether it is a gather, scatter or write, an integer division or remainder, an argmax or argmin, or a top_k.
 bool can_fail(const Step& step);
 
 struct Update {

@@ -40,12 +40,29 @@ void Access::erase_index(mlir::Value index) {
   mutable_indices().erase(term);
 }
 
+void Access::split_index(mlir::Value sum, mlir::Value first, mlir::Value second) {
+  llvm::SmallVector<mlir::Value> terms;
+  llvm::SmallVector<mlir::Attribute> strides;
+  for (const auto [index, stride] : llvm::zip(indices(), op_->getAttrOfType<mlir::ArrayAttr>("strides"))) {
+    if (index == sum) terms.push_back(first);
+    terms.push_back(index == sum ? second : index);
+    strides.resize(terms.size(), stride);
+  }
+  op_->setAttr("strides", mlir::ArrayAttr::get(op_->getContext(), strides));
+  mutable_indices().assign(terms);
+}
+
 Nest::Nest(tile::NestOp op) : op(op) {
   find_dependences();
   for (mlir::Operation* fold : op.getOps<tile::FoldOp>()) grid |= axes_of(fold);
   if (op.getOps<tile::FoldOp>().empty()) {
     grid = ~AxisSet{0};
     for (mlir::Operation* write : op.getOps<tile::WriteOp>()) grid &= axes_of(write);
+  }
+  grid |= serial;
+  for (tile::RunningSumOp sum : op.getOps<tile::RunningSumOp>()) {
+    running_sum = sum;
+    grid &= ~axes_of(sum.getAxis()) | parts;
   }
   find_sweeps();
 }
@@ -61,6 +78,11 @@ void Nest::find_dependences() {
       axes.push_back(axis);
     } else if (auto fold = mlir::dyn_cast<tile::FoldOp>(inner)) {
       for (const mlir::Value axis : fold.getAxes()) set &= ~axes_of(axis) | parts;
+    } else if (mlir::isa<tile::SerialOp>(inner)) {
+      serial = set & ~parts;
+    } else if (auto read = mlir::dyn_cast<tile::ReadOp>(inner); read && serial != 0) {
+      const auto writes_it = [&](tile::WriteOp write) { return write.getBuffer() == read.getBuffer(); };
+      if (llvm::any_of(op.getOps<tile::WriteOp>(), writes_it)) set |= serial;
     }
     varies_[&inner] = set;
   }

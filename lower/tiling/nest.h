@@ -35,6 +35,8 @@ class Access {
   // Whether it writes what outlasts the call.
   bool is_update() const { return mlir::isa<tile::WriteOp>(op_) && buffer().getDefiningOp<tile::WeightOp>(); }
   void erase_index(mlir::Value index);
+  // Gives each of the two terms of `sum` an index of its own.
+  void split_index(mlir::Value sum, mlir::Value first, mlir::Value second);
 
  private:
   mlir::MutableOperandRange mutable_indices() const;
@@ -79,7 +81,10 @@ class Nest {
   AxisSet grid = 0;
   // The axis that numbers the parts of a split reduction, if any.
   AxisSet parts = 0;
-  std::vector<Sweep> folds;  // in an order in which they can run
+  // The axes of the grid that one task takes whole and in order.
+  AxisSet serial = 0;
+  tile::RunningSumOp running_sum;  // or null
+  std::vector<Sweep> folds;        // in an order in which they can run
   std::vector<Sweep> writes;
   std::vector<Access> accesses;
 

@@ -35,7 +35,7 @@ class UpdateGenerator {
   Value move(const Value& x) {
     const Value other = random_.one_in(3) ? terms_[0] : any();
     const std::string axis = random_.pick(dims_).name;
-    switch (random_.below(9)) {
+    switch (random_.below(11)) {
       case 0:
         return x + sum(other, axis);
       case 1:
@@ -49,6 +49,10 @@ class UpdateGenerator {
       case 5:
         return gather(concat(axis, x, other), 2 * b_.iota(x.dim(axis)), axis);
       case 6:
+        return scatter_add(x, ids_, other, "i");
+      case 7:
+        return cumsum(x, axis);
+      case 8:
         // It fails for some data.
         return other + 1000 / (sum(x) % 7 + 1);
       default:

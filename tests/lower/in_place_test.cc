@@ -59,7 +59,7 @@ TEST(InPlace, APartThatReadsTheCacheIsAllThatIsStaged) {
     b.update(cache, write(cache, max(cache, key), key, 7));
   };
   EXPECT_EQ(plan_of(body), (Plan{2, 1}));
-  EXPECT_THAT(dump(traced(body), Stage::fused), testing::HasSubstr("tile.temporary <64>"));
+  EXPECT_THAT(dump(traced(body), Stage::fused), testing::HasSubstr("tile.temporary<64>"));
 }
 
 TEST(InPlace, AppendingCopiesNothing) {
@@ -72,6 +72,14 @@ TEST(InPlace, AppendingCopiesNothing) {
   };
   // The part, the sum and the new extent.
   EXPECT_EQ(plan_of(body), (Plan{3, 0}));
+}
+
+TEST(InPlace, AScatterIntoStateCopiesNothing) {
+  const auto body = [](Builder b) {
+    const auto counts = b.state<i32>("counts", key = 4096);
+    b.update(counts, scatter_add(counts, b.input<i32>("ids", token = 16), b.full<i32>(1, token = 16), key));
+  };
+  EXPECT_EQ(plan_of(body), (Plan{2, 0}));
 }
 
 TEST(InPlace, PartsAreComputedInTheResult) {

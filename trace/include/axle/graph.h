@@ -53,6 +53,20 @@ struct Reduce {
 struct Gather {
   std::string axis;
 };
+// Operands: the base, the updates and the ids. Updates apply in the row-major order of `over`, the ids' new axes.
+struct Scatter {
+  bool adds = false;
+  std::string axis;
+  std::vector<std::string> over;
+};
+struct Cumsum {
+  std::string axis;
+};
+// The positions along `axis` of the greatest elements, in order along `best`.
+struct TopK {
+  std::string axis;
+  std::string best;
+};
 // Operands: the tensor, the part, which has all its axes, and the start.
 struct Write {
   std::string axis;
@@ -72,7 +86,7 @@ struct Composite {
 };
 
 using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Gather, Rename, Order, Broadcast,
-                        Write, Concat, Composite>;
+                        Scatter, Cumsum, TopK, Write, Concat, Composite>;
 
 struct Node {
   Op op;

@@ -82,6 +82,7 @@ typedef enum AxleCheckKind {
   AXLE_CHECK_INDEX,
   AXLE_CHECK_DIVISOR,
   AXLE_CHECK_NOT_EMPTY,
+  AXLE_CHECK_TOP_K,
   AXLE_CHECK_RANGE
 } AxleCheckKind;
 
