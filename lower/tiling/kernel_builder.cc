@@ -55,6 +55,14 @@ void KernelBuilder::store(Value value, const Address& place, bool is_streaming) 
                         is_streaming);
 }
 
+void KernelBuilder::when(Value condition, llvm::function_ref<void()> body) {
+  auto branch = mlir::scf::IfOp::create(*this, condition, /*withElseRegion=*/false);
+  const InsertionGuard guard(*this);
+  const Scope scope(tiles_);
+  setInsertionPointToStart(branch.thenBlock());
+  body();
+}
+
 Carries KernelBuilder::repeat(Value begin, Value end, std::int64_t step, const Carries& carries,
                               llvm::function_ref<Carries(Value, const Carries&)> body) {
   if (tile::known_integer(begin) && tile::known_integer(begin) == tile::known_integer(end)) return carries;

@@ -46,6 +46,8 @@ class KernelBuilder : public tile::Builder {
   // A loop, unless it is known to be empty. What is remembered inside it is forgotten after it.
   Carries repeat(mlir::Value begin, mlir::Value end, std::int64_t step, const Carries& carries,
                  llvm::function_ref<Carries(mlir::Value, const Carries&)> body);
+  // Likewise a branch.
+  void when(mlir::Value condition, llvm::function_ref<void()> body);
   // The tiles that stand for the nest's scalars.
   void remember(mlir::Value scalar, mlir::Value tile) { tiles_.insert(scalar, tile); }
   mlir::Value recall(mlir::Value scalar) const { return tiles_.lookup(scalar); }

@@ -76,7 +76,7 @@ class KernelWriter {
     for (const Sweep& sweep : nest_.writes) {
       loops_.over(schedule_.in_order(sweep.axes), start_running_sum(b_, loops_, nest_), [&](const Carries& totals) {
         Carries next = advance_running_sum(b_, loops_, nest_, totals, [&](Value scalar) { return tile_of(scalar); });
-        for (Operation* write : sweep.ops) write_result(mlir::cast<tile::WriteOp>(write));
+        for (Operation* write : sweep.ops) write_guarded(mlir::cast<tile::WriteOp>(write));
         return next;
       });
       ++sweeps_done_;
@@ -195,11 +195,18 @@ class KernelWriter {
     tile::PrefetchOp::create(b_, place.buffer, b_.add(place.offset, b_.extent(distance)), is_cached);
   }
 
-  void write_result(tile::WriteOp write) {
+  // A condition that is one for the whole task skips the value as well as the store.
+  void write_guarded(tile::WriteOp write) {
+    const Value condition = write.getCondition() ? tile_of(write.getCondition()) : Value();
+    if (!condition || !tile::dims_of(condition).empty()) return write_result(write, condition);
+    b_.when(condition, [&] { write_result(write, Value()); });
+  }
+
+  void write_result(tile::WriteOp write, Value condition) {
     const Access access(write);
     const Value value = b_.spread(tile_of(write.getValue()), loops_.dims_of(nest_.axes_of(access.op())));
     Address place = address(access);
-    if (write.getCondition()) place.mask = b_.both(place.mask, tile_of(write.getCondition()));
+    place.mask = b_.both(place.mask, condition);
     const Extent bytes = nest_.bytes_of(access);
     if (!place.along || place.mask || nest_.serial != 0 || !machine_.streams(bytes.bound()))
       return b_.store(value, place);

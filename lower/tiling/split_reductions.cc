@@ -2,6 +2,7 @@
 #include <mlir/IR/IRMapping.h>
 
 #include "lower/passes/passes.h"
+#include "lower/tiling/axis_loops.h"
 #include "lower/tiling/reducer.h"
 #include "lower/tiling/rewrite_nest.h"
 #include "lower/tiling/schedule.h"
@@ -34,7 +35,7 @@ class Splitter {
 
   void split_if_useful(tile::NestOp op) const {
     const Nest nest(op);
-    if (nest.serial != 0) return;
+    if (nest.serial != 0) return split_scatter(nest);
     if (nest.folds.empty() && !nest.running_sum) return separate_writes(op);
     const Schedule schedule = schedule_nest(nest, machine_);
     const Extent tiles = row_tiles(nest, schedule);
@@ -168,6 +169,31 @@ class Splitter {
     const Value sum = b.add(running, start);
     running.getResult().replaceAllUsesExcept(sum, sum.getDefiningOp());
     erase_dead_ops(op);
+  }
+
+  // A GPU would wait for memory once for each row that it scatters, with few tasks to hide that. So each part looks at
+  // all the ids, which is quick, and applies only the rows whose id is its own.
+  void split_scatter(const Nest& nest) const {
+    constexpr std::int64_t least_rows = 16;
+    if (!machine_.is_gpu() || !nest.folds.empty() || nest.parts != 0) return;
+    auto write = mlir::cast<tile::WriteOp>(nest.writes.front().ops.front());
+    const auto id = llvm::find_if(write.getIndices(), [&](Value index) {
+      return nest.axes_of(index) != 0 && (nest.axes_of(index) & ~nest.serial) == 0;
+    });
+    const std::int64_t columns = nest.points(nest.grid & ~nest.serial).bound();
+    if (id == write.getIndices().end() || columns < machine_.warp) return;
+    const std::int64_t tasks = AxisLoops::task_count(nest, schedule_nest(nest, machine_)).bound();
+    const auto parts = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::min(
+        machine_.few_tasks / std::max<std::int64_t>(tasks, 1), nest.points(nest.serial).bound() / least_rows)));
+    if (parts < 2) return;
+
+    tile::Builder b(write.getLoc(), write.getContext());
+    b.setInsertionPointToStart(write->getBlock());
+    const Value part = tile::AxisOp::create(b, b.getI64Type(), "part", parts, Value(), ir::ExtentAttr());
+    tile::AxisOp(nest.axes[std::countr_zero(nest.serial)]).getPartMutable().assign(part);
+    b.setInsertionPoint(write);
+    const Value is_own = b.map(ScalarOp::equal, {b.map(ScalarOp::remainder, {*id, b.integer(parts)}), part});
+    write.getConditionMutable().assign(is_own);
   }
 
   const Machine& machine_;

@@ -57,6 +57,14 @@ TEST_P(Serial, ScatterTakesAnyLayout) {
       both_scatters);
 }
 
+TEST_P(Serial, ScatterTakesManyWideRows) {
+  const Dim token{"token", 150};
+  const Dim channel{"channel", 70};
+  expect_as_reference(
+      {jumbled(f32, {{"bin", 90}, channel}, 9), jumbled(i32, {token}, 90), jumbled(f32, {token, channel}, 99)},
+      both_scatters);
+}
+
 TEST_P(Serial, HistogramsStayAccurate) {
   const auto histogram = [](Builder b, const Values& x) {
     const Value tenths = b.full(0.1, f32, x[1].type().dims);
