@@ -48,7 +48,8 @@ class SerialWriter {
     const NamedIndices at = start_nest(result_.dims);
     const DType dtype = ir::type_of(op).dtype;
     Value x = b_.cast(element_(op.getInput(), at), rules::working_dtype(dtype));
-    for (const Value axis : loops_among(at.lookup(op.getAxis()))) x = tile::RunningSumOp::create(b_, x.getType(), x, axis);
+    for (const Value axis : loops_among(at.lookup(op.getAxis())))
+      x = tile::RunningSumOp::create(b_, x.getType(), x, axis);
     write(b_.cast(x, dtype), result_, at);
   }
 

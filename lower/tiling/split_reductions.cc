@@ -190,6 +190,7 @@ class Splitter {
     tile::Builder b(write.getLoc(), write.getContext());
     b.setInsertionPointToStart(write->getBlock());
     const Value part = tile::AxisOp::create(b, b.getI64Type(), "part", parts, Value(), ir::ExtentAttr());
+    // Without a chunk, every part takes the whole axis.
     tile::AxisOp(nest.axes[std::countr_zero(nest.serial)]).getPartMutable().assign(part);
     b.setInsertionPoint(write);
     const Value is_own = b.map(ScalarOp::equal, {b.map(ScalarOp::remainder, {*id, b.integer(parts)}), part});
