@@ -30,6 +30,10 @@ struct NodeImporter {
   ir::NamedType type;
   mlir::ValueRange operands;
 
+  mlir::ArrayAttr names(const std::vector<std::string>& axes) const {
+    return b.getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(axes));
+  }
+
   Value operator()(const graph::Input& op) const { return ir::InputOp::create(b, type, op.name); }
   Value operator()(const graph::Param& op) const { return ir::ParamOp::create(b, type, op.name); }
   Value operator()(const graph::Full& op) const {
@@ -41,8 +45,10 @@ struct NodeImporter {
   Value operator()(const graph::ExtentOf& op) const { return ir::ExtentOp::create(b, type, op.extent); }
   Value operator()(graph::Map op) const { return ir::MapOp::create(b, type, op.op, operands); }
   Value operator()(const graph::Reduce& op) const {
-    const llvm::SmallVector<llvm::StringRef> axes(op.axes.begin(), op.axes.end());
-    return ir::ReduceOp::create(b, type, op.reduction, operands[0], b.getStrArrayAttr(axes));
+    return ir::ReduceOp::create(b, type, op.reduction, operands[0], names(op.axes));
+  }
+  Value operator()(const graph::Dot& op) const {
+    return ir::DotOp::create(b, type, operands[0], operands[1], names(op.axes));
   }
   Value operator()(const graph::Gather& op) const {
     return ir::GatherOp::create(b, type, operands[0], operands[1], op.axis);

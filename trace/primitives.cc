@@ -82,6 +82,13 @@ Value reduce(const Call& call, Reduction reduction, Value x, const AxisList& axe
   return current_recorder().add(call, std::move(op), {&x, 1}, infer_reduce(reduction, type, names));
 }
 
+Value dot(const Call& call, Value a, Value b, const AxisList& axes) { return dot_as(call, a, b, axes, a.type().dtype); }
+
+Value dot_as(const Call& call, Value a, Value b, const AxisList& axes, DType to) {
+  return current_recorder().add(call, graph::Dot{{axes.items.begin(), axes.items.end()}}, std::array{a, b},
+                                infer_dot(a.type(), b.type(), axes.items, to));
+}
+
 Value gather(const Call& call, Value table, Value ids, std::string_view axis) {
   return current_recorder().add(call, graph::Gather{std::string(axis)}, std::array{table, ids},
                                 infer_gather(table.type(), ids.type(), axis));

@@ -40,6 +40,7 @@ struct Spell {
   Spelling operator()(const graph::ExtentOf& op) const { return {"extent", {op.extent.to_string()}}; }
   Spelling operator()(const graph::Map& op) const { return {std::string(name_of(op.op))}; }
   Spelling operator()(const graph::Reduce& op) const { return {std::string(name_of(op.reduction)), op.axes}; }
+  Spelling operator()(const graph::Dot& op) const { return {"dot", op.axes}; }
   Spelling operator()(const graph::Gather& op) const { return {"gather", {op.axis}}; }
   Spelling operator()(const graph::Rename& /*op*/) const { return {"rename"}; }
   Spelling operator()(const graph::Order& /*op*/) const { return {"order"}; }

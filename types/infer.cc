@@ -113,6 +113,19 @@ Inferred infer_reduce(Reduction reduction, const TensorType& x, std::span<const 
   return infer_by_name(verdict, {&x, 1});
 }
 
+Inferred infer_dot(const TensorType& a, const TensorType& b, std::span<const std::string_view> axes, DType to) {
+  const std::array operands = {a, b};
+  Inferred type = infer_by_name(rules::dot_as(signature_of(a), signature_of(b), axes, to), operands);
+  if (std::holds_alternative<TypeError>(type) || a.dtype != DType::i8) return type;
+  Extent length = 1;
+  for (const std::string_view axis : axes) length = length * a.find(axis)->extent;
+  if (length.bound() <= limits::int8_dot_length) return type;
+  return error(ErrorKind::LimitExceeded,
+               "a sum of " + std::to_string(length.bound()) + " products is past the int8 dot length limit of " +
+                   std::to_string(limits::int8_dot_length),
+               operands, "sum shorter parts, or cast the operands to a wider type");
+}
+
 Inferred infer_gather(const TensorType& table, const TensorType& ids, std::string_view axis) {
   std::vector<Dim> dims = table.dims;
   std::erase_if(dims, [&](const Dim& dim) { return dim.name == axis; });

@@ -111,6 +111,12 @@ def Axle_ReduceOp : Axle_ValueOp<"reduce"> {
   let assemblyFormat = "$kind $input `over` $axes attr-dict `:` functional-type($input, $result)";
 }
 
+def Axle_DotOp : Axle_ValueOp<"dot"> {
+  let summary = "sums products over `axes`, in the result's type or, if that is a narrow float, in f32";
+  let arguments = (ins Axle_Tensor:$left, Axle_Tensor:$right, StrArrayAttr:$axes);
+  let assemblyFormat = "$left `,` $right `over` $axes attr-dict `:` functional-type(operands, $result)";
+}
+
 def Axle_GatherOp : Axle_ValueOp<"gather"> {
   let arguments = (ins Axle_Tensor:$table, Axle_Tensor:$ids, StrAttr:$axis);
   let assemblyFormat = "$table `[` $ids `]` `along` $axis attr-dict `:` functional-type(operands, $result)";

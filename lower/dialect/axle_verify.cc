@@ -100,6 +100,10 @@ LogicalResult ReduceOp::verify() {
   return gives(*this, infer_reduce(getKind(), type_of(getInput()), names_in(getAxes())));
 }
 
+LogicalResult DotOp::verify() {
+  return gives(*this, infer_dot(type_of(getLeft()), type_of(getRight()), names_in(getAxes()), type_of(*this).dtype));
+}
+
 LogicalResult GatherOp::verify() {
   return gives(*this, infer_gather(type_of(getTable()), type_of(getIds()), getAxis()));
 }

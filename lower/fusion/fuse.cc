@@ -116,7 +116,7 @@ class NestWriter {
     llvm::SmallVector<Value> inputs;
     for (const auto [operand, at] : llvm::zip(op->getOperands(), positions)) inputs.push_back(element(operand, at));
     b_.setLoc(op->getLoc());
-    if (is_reduction(op)) return fold(op, inputs[0], group_.loops_of(positions[0]) & ~group_.loops_of(position));
+    if (is_reduction(op)) return fold(op, inputs, group_.loops_of(positions[0]) & ~group_.loops_of(position));
     return {llvm::TypeSwitch<Operation*, Value>(op)
                 .Case([&](ir::FullOp full) {
                   const auto real = mlir::dyn_cast<mlir::FloatAttr>(full.getValue());
@@ -130,12 +130,15 @@ class NestWriter {
                 })};
   }
 
-  llvm::SmallVector<Value> fold(Operation* op, Value input, LoopSet loops) {
+  llvm::SmallVector<Value> fold(Operation* op, llvm::SmallVector<Value> inputs, LoopSet loops) {
     llvm::SmallVector<Value> axes;
     for (; loops != 0; loops &= loops - 1) axes.push_back(axes_[std::countr_zero(loops)]);
+    if (auto dot = mlir::dyn_cast<ir::DotOp>(op)) {
+      for (Value& input : inputs) input = b_.cast(input, ir::type_of(dot).dtype);
+      return create_fold(b_, dot_reducer, inputs, axes).getStates();
+    }
     auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
-    if (!reduce) return create_fold(b_, exp_sum_reducer, input, axes).getStates();
-    llvm::SmallVector<Value> inputs = {input};
+    if (!reduce) return create_fold(b_, exp_sum_reducer, inputs, axes).getStates();
     if (gives_position(reduce.getKind())) inputs.push_back(b_.cast(axes.empty() ? b_.integer(0) : axes[0], DType::i32));
     return {create_fold(b_, name_of(reduce.getKind()), inputs, axes).getStates().back()};
   }

@@ -81,17 +81,19 @@ llvm::SmallVector<Position> Group::operand_positions(mlir::Operation* op, const 
             ids};
   }
   if (mlir::isa<ir::RenameOp>(op) || is_reduction(op)) {
-    const TensorType& input = ir::type_of(op->getOperand(0));
-    return {llvm::map_to_vector<4>(input.dims, [&](const Dim& dim) {
-      if (result.find(dim.name) != nullptr) return at(dim);
-      return is_reduction(op) ? loop_index(dim, loops_of(position)) : at(ir::dims_not_in(result, input)[0]);
-    })};
+    return llvm::map_to_vector(op->getOperands(), [&](mlir::Value operand) {
+      const TensorType& input = ir::type_of(operand);
+      return llvm::map_to_vector<4>(input.dims, [&](const Dim& dim) {
+        if (result.find(dim.name) != nullptr) return at(dim);
+        return is_reduction(op) ? loop_index(dim, loops_of(position)) : at(ir::dims_not_in(result, input)[0]);
+      });
+    });
   }
   return llvm::map_to_vector(op->getOperands(), by_name);
 }
 
 bool is_view(mlir::Operation* op) { return mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp>(op); }
 
-bool is_reduction(mlir::Operation* op) { return mlir::isa<ir::ReduceOp, ir::ExpSumOp>(op); }
+bool is_reduction(mlir::Operation* op) { return mlir::isa<ir::ReduceOp, ir::ExpSumOp, ir::DotOp>(op); }
 
 }  // namespace axle::lower

@@ -53,6 +53,8 @@ struct Group {
   // The ops that it computes; it reads the others from memory.
   llvm::DenseSet<mlir::Operation*> computed;
   int reductions = 0;
+  // A dot is then its only reduction, and that and everything that it stores have exactly the loops `root`.
+  bool has_dot = false;
   // A hash set of the large tensors behind what it stores.
   std::uint64_t sources = 0;
 

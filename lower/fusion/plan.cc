@@ -82,6 +82,8 @@ class Planner {
     } else if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) {
       const bool takes_rows = ir::type_of(gather.getTable()).dims.back().name != gather.getAxis();
       cone.cost = takes_rows ? cones_.lookup(gather.getTable().getDefiningOp()).cost : cone.cost + scattered_load_cost;
+    } else if (mlir::isa<ir::DotOp>(op)) {
+      cone = {load_cost, cone.sources};
     } else if (is_reduction(op)) {
       cone = {load_cost, cone.sources};
       for (const auto axis : ir::names_in(op->getAttrOfType<mlir::ArrayAttr>("axes")))
@@ -152,14 +154,18 @@ class Planner {
 
   bool fits_reduction(Operation* op, const Demand& demand) const {
     const Group& group = groups_[demand.group];
-    return group.loops_of(demand.position) == group.rows.value_or(group.root) && group.reductions < max_reductions &&
+    const LoopSet rows = group.rows.value_or(group.root);
+    const bool has_room = mlir::isa<ir::DotOp>(op) ? group.reductions == 0 && rows == group.root
+                                                   : !group.has_dot && group.reductions < max_reductions;
+    return has_room && group.loops_of(demand.position) == rows &&
            group.loops.size() + ir::type_of(op->getOperand(0)).dims.size() <= max_loops;
   }
 
   bool can_store_at(const Demand& demand) const {
     const Group& group = groups_[demand.group];
     const LoopSet loops = group.loops_of(demand.position);
-    return group.is_plain(demand.position) && (group.rows ? (*group.rows & ~loops) == 0 : loops == group.root);
+    if (!group.is_plain(demand.position)) return false;
+    return group.rows && !group.has_dot ? (*group.rows & ~loops) == 0 : loops == group.root;
   }
 
   // Gives the demands for which the op is computed; all others read what is stored.
@@ -196,16 +202,17 @@ class Planner {
   void compute(Operation* op, const Demand& demand) {
     Group& group = groups_[demand.group];
     const llvm::SmallVector<Position> positions = group.operand_positions(op, demand.position);
-    LoopSet scope = is_free(op) ? demand.scope : evaluation_scope(demand);
+    const LoopSet scope = is_free(op) ? demand.scope : evaluation_scope(demand);
     if (!is_free(op)) group.computed.insert(op);
     if (is_reduction(op)) {
       group.rows = group.loops_of(demand.position);
       ++group.reductions;
-      scope = group.loops_of(positions[0]);
-      group.innermost |= std::bit_floor(scope & ~*group.rows);
+      group.has_dot = mlir::isa<ir::DotOp>(op);
+      group.innermost |= std::bit_floor(group.loops_of(positions[0]) & ~*group.rows);
     }
     for (const auto [operand, position] : llvm::zip(op->getOperands(), positions)) {
-      ask(operand, {demand.group, position, scope});
+      // The operand of a dot counts as computed once for each of its own elements, as it is when it is packed.
+      ask(operand, {demand.group, position, is_reduction(op) ? group.loops_of(position) : scope});
     }
   }
 

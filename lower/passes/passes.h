@@ -16,8 +16,8 @@ void erase_dead_ops(mlir::Operation* root);
 // describes the checks in `program`. Later passes may then assume that indices are in range.
 void insert_checks(mlir::ModuleOp module, Program& program);
 
-// Needs no composites. Guarantees that only outputs use an axle.order, that broadcasts come as late as they can, and
-// that no reduction accumulates in a narrow float.
+// Needs no composites. Guarantees that only outputs use an axle.order, that broadcasts come as late as they can, that
+// no reduction accumulates in a narrow float, and that each dot names an axis and gives a type of 32 bits or more.
 void simplify(mlir::ModuleOp module);
 
 // Needs simplified IR without common subexpressions. A maximum m of x and the sum of exp(x - m) become one pass over x.

@@ -100,12 +100,30 @@ LogicalResult widen_accumulator(ir::ReduceOp reduce, PatternRewriter& rewriter) 
   return replace(rewriter, reduce, b.cast(reduced, result.dtype));
 }
 
+LogicalResult widen_dot(ir::DotOp dot, PatternRewriter& rewriter) {
+  const TensorType& result = ir::type_of(dot);
+  if (size_of(result.dtype) >= size_of(DType::f32)) return failure();
+  TensorBuilder b(rewriter, dot);
+  const ir::NamedType wide = b.type(is_float(result.dtype) ? DType::f32 : DType::i32, result.dims);
+  const Value sum = ir::DotOp::create(rewriter, dot.getLoc(), wide, dot.getLeft(), dot.getRight(), dot.getAxes());
+  return replace(rewriter, dot, b.cast(sum, result.dtype));
+}
+
+// A product of narrow floats is computed in f32 too.
+LogicalResult expand_outer_product(ir::DotOp dot, PatternRewriter& rewriter) {
+  if (!dot.getAxes().empty()) return failure();
+  TensorBuilder b(rewriter, dot);
+  const auto factors = llvm::map_to_vector(
+      dot->getOperands(), [&](Value x) { return b.broadcast_like(b.cast(x, ir::type_of(dot).dtype), dot); });
+  return replace(rewriter, dot, b.map(ScalarOp::multiply, factors));
+}
+
 }  // namespace
 
 void simplify(mlir::ModuleOp module) {
   mlir::RewritePatternSet patterns(module.getContext());
   patterns.add(bypass_order).add(merge_broadcast).add(sink_broadcasts).add(drop_idle_cast).add(expand_small_power);
-  patterns.add(drop_idle_reduce).add(widen_accumulator);
+  patterns.add(drop_idle_reduce).add(widen_accumulator).add(widen_dot).add(expand_outer_product);
   const auto config = mlir::GreedyRewriteConfig()
                           .setUseTopDownTraversal()
                           .setMaxIterations(mlir::GreedyRewriteConfig::kNoLimit)

@@ -24,6 +24,17 @@ Axis axis_of(const Shape& shape, std::string_view name) {
   return found != shape.end() ? *found : Axis{};
 }
 
+Shape axes_of(const Shape& shape, const std::vector<std::string>& names) {
+  Shape axes;
+  for (const std::string& name : names) axes.push_back(axis_of(shape, name));
+  return axes;
+}
+
+Shape joined(Shape outer, const Shape& inner) {
+  outer.insert(outer.end(), inner.begin(), inner.end());
+  return outer;
+}
+
 i64 count_of(const Shape& shape) {
   i64 count = 1;
   for (const Axis& axis : shape) count *= axis.size;
@@ -176,16 +187,28 @@ class Evaluator {
 
   Array compute(const graph::Reduce& op) const {
     const Array& x = operand(0);
-    Shape reduced;
-    for (const std::string& name : op.axes) reduced.push_back(axis_of(x.shape, name));
+    const Shape reduced = axes_of(x.shape, op.axes);
     std::vector<Number> row(count_of(reduced));
     if (row.empty() && gives_position(op.reduction)) return fail();
-    Shape rows = shape();
-    rows.insert(rows.end(), reduced.begin(), reduced.end());
-    Reader reader(x, rows);
+    Reader reader(x, joined(shape(), reduced));
     return tabulate([&](i64) {
       for (Number& number : row) number = reader.next();
       return reduce(op.reduction, x.dtype, row);
+    });
+  }
+
+  // The result's type holds every number of the operands' type as it is.
+  Array compute(const graph::Dot& op) const {
+    const DType dtype = step_->type.dtype;
+    const DType product_dtype = is_narrow_float(dtype) ? DType::f32 : dtype;
+    const Shape summed = axes_of(operand(0).shape, op.axes);
+    std::vector<Number> row(count_of(summed));
+    Reader left(operand(0), joined(shape(), summed));
+    Reader right(operand(1), joined(shape(), summed));
+    return tabulate([&](i64) {
+      for (Number& number : row)
+        number = apply(ScalarOp::multiply, product_dtype, std::array{left.next(), right.next()});
+      return reduce(Reduction::sum, dtype, row);
     });
   }
 

@@ -22,7 +22,7 @@ struct Arrange {};
 
 struct Step {
   using Op = std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
-                          graph::Reduce, graph::Gather, graph::Rename, Arrange>;
+                          graph::Reduce, graph::Dot, graph::Gather, graph::Rename, Arrange>;
 
   Op op;
   // Positions of earlier steps.

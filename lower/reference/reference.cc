@@ -20,9 +20,9 @@ graph::Full read_full(ir::FullOp op) {
   return {mlir::cast<mlir::IntegerAttr>(op.getValue()).getInt()};
 }
 
-graph::Reduce read_reduce(ir::ReduceOp op) {
-  const std::vector<std::string_view> axes = ir::names_in(op.getAxes());
-  return {op.getKind(), {axes.begin(), axes.end()}};
+std::vector<std::string> read_names(mlir::ArrayAttr axes) {
+  const std::vector<std::string_view> names = ir::names_in(axes);
+  return {names.begin(), names.end()};
 }
 
 class LoadedProgram {
@@ -68,7 +68,8 @@ class LoadedProgram {
         .Case([](ir::IotaOp) { return graph::Iota{}; })
         .Case([](ir::ExtentOp op) { return graph::ExtentOf{op.getExtent()}; })
         .Case([](ir::MapOp op) { return graph::Map{op.getKind()}; })
-        .Case([](ir::ReduceOp op) { return read_reduce(op); })
+        .Case([](ir::ReduceOp op) { return graph::Reduce{op.getKind(), read_names(op.getAxes())}; })
+        .Case([](ir::DotOp op) { return graph::Dot{read_names(op.getAxes())}; })
         .Case([](ir::GatherOp op) { return graph::Gather{op.getAxis().str()}; })
         .Case([](ir::RenameOp) { return graph::Rename{}; })
         .Case<ir::OrderOp, ir::BroadcastOp>([](auto) { return Arrange{}; })

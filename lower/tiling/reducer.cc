@@ -9,11 +9,12 @@ using mlir::Value;
 
 bool is(tile::FoldOp fold, std::string_view reducer) { return std::string_view(fold.getReducer()) == reducer; }
 bool is(tile::FoldOp fold, Reduction reduction) { return is(fold, name_of(reduction)); }
+bool adds(tile::FoldOp fold) { return is(fold, Reduction::sum) || is(fold, dot_reducer); }
 bool finds_position(tile::FoldOp fold) { return is(fold, Reduction::argmax) || is(fold, Reduction::argmin); }
 
 // The op that combines the first members of two states.
 ScalarOp combiner_of(tile::FoldOp fold) {
-  if (is(fold, Reduction::sum)) return ScalarOp::add;
+  if (adds(fold)) return ScalarOp::add;
   return is(fold, Reduction::min) || is(fold, Reduction::argmin) ? ScalarOp::minimum : ScalarOp::maximum;
 }
 
@@ -73,6 +74,7 @@ class Absorber {
 tile::FoldOp create_fold(tile::Builder& b, std::string_view reducer, mlir::ValueRange inputs, mlir::ValueRange axes) {
   llvm::SmallVector<mlir::Type> states(inputs.getTypes());
   if (reducer == exp_sum_reducer) states.assign(2, inputs[0].getType());
+  if (reducer == dot_reducer) states.resize(1);
   return tile::FoldOp::create(b, states, reducer, inputs, axes);
 }
 
@@ -96,16 +98,17 @@ Tuple absorb(tile::Builder& b, tile::FoldOp fold, const Tuple& state, const Tupl
   Absorber absorber(b, dims, mask);
   if (is(fold, exp_sum_reducer)) return absorber.exp_sum(state, elements);
   if (finds_position(fold)) return absorber.position_of_best(combiner_of(fold), state, elements);
-  return {absorber.combine(combiner_of(fold), state.empty() ? Value() : state[0], elements[0])};
+  const Value x = elements.size() == 1 ? elements[0] : b.multiply(elements[0], elements[1]);
+  return {absorber.combine(combiner_of(fold), state.empty() ? Value() : state[0], x)};
 }
 
 bool accumulates_error(tile::FoldOp fold) {
-  return is_float(tile::dtype_of(fold.getResult(0))) && (is(fold, Reduction::sum) || is(fold, exp_sum_reducer));
+  return is_float(tile::dtype_of(fold.getResult(0))) && (adds(fold) || is(fold, exp_sum_reducer));
 }
 
 std::int64_t cost_of(tile::FoldOp fold) {
   if (is(fold, exp_sum_reducer)) return 3 + tile::cost_of(ScalarOp::exp, tile::dtype_of(fold.getResult(0)));
-  return finds_position(fold) ? 6 : 1;
+  return finds_position(fold) ? 6 : static_cast<std::int64_t>(fold.getInputs().size());
 }
 
 }  // namespace axle::lower

@@ -13,6 +13,8 @@ using Tuple = llvm::SmallVector<mlir::Value, 2>;
 // The reducers are named as in Reduction, with elements (value) or (value, position), and this one. Its elements are
 // (x) or (x, weight), and its state is as in axle.exp_sum.
 inline constexpr std::string_view exp_sum_reducer = "exp_sum";
+// The elements of this one are (x, y), or a product or sum by itself; its state is the sum of the products.
+inline constexpr std::string_view dot_reducer = "dot";
 
 tile::FoldOp create_fold(tile::Builder& b, std::string_view reducer, mlir::ValueRange inputs, mlir::ValueRange axes);
 

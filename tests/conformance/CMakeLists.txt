@@ -2,6 +2,7 @@ add_executable(
   conformance_test
   array.cc
   bounded.cc
+  dot_test.cc
   executable.cc
   fixture.cc
   formulas.cc

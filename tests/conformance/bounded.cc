@@ -183,6 +183,19 @@ Bounded bounded_reduce(Reduction reduction, const Bounded& x, const AxisList& ax
   return {value, maximum(max(*x.error, axes), 0.0)};
 }
 
+// The bound of rounded products and their sum also holds for fused multiply-adds.
+Bounded bounded_dot(const Bounded& a, const Bounded& b, const AxisList& axes, DType to) {
+  const Value value = dot(a.value, b.value, axes, to);
+  if (!is_float(to)) return {value};
+  std::vector<Dim> added = b.value.type().dims;
+  std::erase_if(added, [type = a.value.type()](const Dim& dim) { return type.find(dim.name) != nullptr; });
+  const auto widened = [&](const Bounded& x) { return Bounded{cast(x.value, rules::working_dtype(to)), x.error}; };
+  const Bounded left = moved(widened(a), [&](const Value& x) { return broadcast(x, added); });
+  Bounded total = bounded_map(ScalarOp::multiply, {left, widened(b)});
+  if (!axes.empty()) total = bounded_reduce(Reduction::sum, total, axes);
+  return {value, is_narrow_float(to) ? bounded_cast(total, to).error : total.error};
+}
+
 // The factor leaves room for another stable order of the same steps.
 Bounded bounded_like(const Value& composite, const Bounded& spelled) {
   return {composite, spelled.error ? std::optional<Value>(*spelled.error * 2) : std::nullopt};

@@ -31,6 +31,8 @@ Bounded bounded_map(ScalarOp op, const std::vector<Bounded>& operands);
 Bounded bounded_cast(const Bounded& x, DType to);
 // For argmax and argmin, of an exact value.
 Bounded bounded_reduce(Reduction reduction, const Bounded& x, const AxisList& axes);
+// `to` is the operands' type or a wider one.
+Bounded bounded_dot(const Bounded& a, const Bounded& b, const AxisList& axes, DType to);
 
 // For what only moves elements: gathers and views.
 template <class Move>

@@ -78,11 +78,12 @@ class Generator {
 
   Outcome random_move(const Bounded& x) {
     using G = Generator;
-    const auto move = axes_.has_long_axis() && random_.one_in(2)
-                          ? random_.pick({&G::reduction, &G::reduction, &G::composite})
-                          : random_.pick({&G::map, &G::map, &G::map, &G::map, &G::map, &G::conversion, &G::reduction,
-                                          &G::reduction, &G::count, &G::lookup, &G::lookup, &G::view, &G::view,
-                                          &G::composite, &G::composite, &G::cross_entropy});
+    const auto move =
+        axes_.has_long_axis() && random_.one_in(2)
+            ? random_.pick({&G::reduction, &G::reduction, &G::contraction, &G::composite})
+            : random_.pick({&G::map, &G::map, &G::map, &G::map, &G::map, &G::conversion, &G::reduction, &G::reduction,
+                            &G::contraction, &G::contraction, &G::count, &G::lookup, &G::lookup, &G::view, &G::view,
+                            &G::composite, &G::composite, &G::cross_entropy});
     return (this->*move)(x);
   }
 
@@ -219,6 +220,24 @@ class Generator {
     if (!gives_position(kind)) return bounded_reduce(kind, x, reduced_axes(x));
     const std::optional<Dim> axis = filled_axis_of(x);
     return x.error || !axis ? std::nullopt : Outcome(bounded_reduce(kind, x, {axis->name}));
+  }
+
+  Outcome contraction(const Bounded& x) {
+    const DType dtype = dtype_in(x);
+    if (dtype == DType::boolean) return std::nullopt;
+    Dims available = dims_in(x);
+    for (const Dim& dim : some_of(axes_.dims())) {
+      if (axes_.fits(joined(available, {dim}))) available = joined(available, {dim});
+    }
+    const Bounded y = partner(dtype, available, false);
+    Dims summed = random_.shuffled(without(dims_in(x), without(dims_in(x), dims_in(y))));
+    if (!summed.empty() && random_.one_in(2)) summed.resize(random_.one_in(4) ? 0 : 1);
+    if (dtype == DType::i8 && TensorType{dtype, summed}.element_count().bound() > limits::int8_dot_length) {
+      return std::nullopt;
+    }
+    const DType wide = is_float(dtype) ? DType::f32 : DType::i32;
+    const DType to = size_of(dtype) < size_of(wide) && random_.one_in(2) ? wide : dtype;
+    return random_.one_in(2) ? bounded_dot(x, y, names_of(summed), to) : bounded_dot(y, x, names_of(summed), to);
   }
 
   // A float sum that is exact in any order, so that one element too many or too few shows however long it is.

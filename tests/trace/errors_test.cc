@@ -81,6 +81,21 @@ TEST(TraceErrors, EveryFormOfCallKnowsItsLine) {
   MISTAKE(g.b.input("y", DType::f32, {{"a", 1}, {"a", 1}})) GIVES("DuplicateAxis in input")
 }
 
+TEST(TraceErrors, Dots) {
+  MISTAKE(dot(g.v, g.three, token))
+  GIVES("AxisNotFound in dot: an operand has no axis 'token'; given f32[batch = 2, token = up_to(5)] and "
+        "f32[batch = 3]; name only axes that both have")
+  MISTAKE(dot(g.x, g.three, batch)) GIVES("ShapeMismatch in dot: axis 'batch' has the extents 2 and 3")
+  MISTAKE(dot(g.x, g.three)) GIVES("ShapeMismatch in dot: axis 'batch' has the extents 2 and 3")
+  MISTAKE(dot(g.v, g.ids, {"batch"})) GIVES("DTypeMismatch in dot: element types f32 and i32 differ")
+  MISTAKE(dot(g.v > 0, g.v > 0)) GIVES("DTypeMismatch in dot: expected integers or floats, found bool")
+  MISTAKE(dot<bf16>(g.v, g.v, {"batch"})) GIVES("DTypeMismatch in dot: products of f32 cannot be summed as bf16")
+  const auto bytes = [](Given& g, i64 keys) { return g.b.full<i8>(1, batch = 2, key = keys); };
+  EXPECT_EQ(error_of([&](Given& g) { dot<i32>(bytes(g, 65'536), bytes(g, 65'536), batch, key); }), "");
+  MISTAKE(dot<i32>(bytes(g, 65'537), bytes(g, 65'537), batch, key))
+  GIVES("LimitExceeded in dot: a sum of 131074 products is past the int8 dot length limit of 131072")
+}
+
 TEST(TraceErrors, LayersSpeakInTheirOwnName) {
   MISTAKE(nn::embedding(g.v, g.ids, key)) GIVES("AxisNotFound in nn::embedding")
   MISTAKE(nn::softmax(g.x, "key")) GIVES("AxisNotFound in nn::softmax")

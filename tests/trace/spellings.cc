@@ -107,6 +107,19 @@ void reductions(Grid x, Value v) {
   is<Value>(logsumexp(v, {"token"}) + sum(v, {}));
 }
 
+void dots(Grid x, Row row, Hidden hidden, Value v) {
+  const vector<string> names = {"token", "batch"};
+  const auto keys = rename(hidden, token, key);
+  is<Tensor<f32, "batch", "token", "key">>(dot(hidden, keys, channel));
+  is<Tensor<f32, "channel">>(dot(x, hidden, token, batch));
+  is<Turned>(dot(row, sum(x, token)));
+  is<Tensor<bf16, "batch">>(dot(cast<bf16>(x), cast<bf16>(row), token));
+  is<Tensor<f32, "batch">>(dot<f32>(cast<bf16>(x), cast<bf16>(row), token) + dot<f32>(x, row, token));
+  is<Ids>(dot<i32>(cast<i8>(x), cast<i8>(row)));
+  is<Value>(dot(x, row, "token") + dot(v, row, token) + dot(v, v, names) + dot(x, x, {"token", "batch"}) + dot(v, x));
+  is<Value>(dot<f64>(v, v, "token") + dot<f64>(x, x, names) + dot(v, v, {"token"}, DType::f64));
+}
+
 void views(Builder b, Grid x, Hidden hidden, Ids ids, Value v) {
   const vector<Dim> dims = {{"key", 2}, vocab = 3};
   is<Tensor<f32, "batch", "key">>(rename(x, token, key));
@@ -179,6 +192,7 @@ AXLE_MODEL(spellings, b) {
   operators(x, turned, row, ids, v);
   elementwise(x, row, ids, v);
   reductions(x, v);
+  dots(x, row, hidden, v);
   views(b, x, hidden, ids, v);
   leaves(b, x);
   layers(b, hidden, ids);

@@ -47,6 +47,10 @@ struct Reduce {
   Reduction reduction;
   std::vector<std::string> axes;
 };
+// Sums the products of two operands of one type, which is the node's or a narrower one.
+struct Dot {
+  std::vector<std::string> axes;
+};
 // Operands: the table and the ids.
 struct Gather {
   std::string axis;
@@ -62,8 +66,8 @@ struct Composite {
   NodeId result = no_node;
 };
 
-using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Gather, Rename, Order, Broadcast,
-                        Composite>;
+using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Dot, Gather, Rename, Order,
+                        Broadcast, Composite>;
 
 struct Node {
   Op op;

@@ -98,6 +98,39 @@ AXLE_LIST_OP(order, std::string_view, order, order)
 // broadcast([a], b = 2, c = 3) is [a, b, c].
 AXLE_LIST_OP(broadcast, Dim, broadcast, broadcast)
 
+// dot([batch, token, depth], [batch, key, depth], depth) is [batch, token, key]. With no axis named, nothing is summed.
+template <TensorOrValue A, TensorOrValue B, AXLE_SLOTS(AXLE_SLOT_TYPE, std::string_view)>
+auto dot(const A& a, const B& b, AXLE_SLOTS(AXLE_SLOT_PARAMETER, std::string_view),
+         detail::Source at = detail::Source::current()) {
+  return detail::apply<"dot", rules::dot>(detail::record::dot, at, a, b,
+                                          detail::pack<std::string_view>(AXLE_SLOTS(AXLE_SLOT, std::string_view)));
+}
+
+template <TensorOrValue A, TensorOrValue B>
+auto dot(const A& a, const B& b, const detail::AxisList& axes, detail::Source at = detail::Source::current()) {
+  return detail::apply<"dot", rules::dot>(detail::record::dot, at, a, b, axes);
+}
+
+// These name a wider type for the products and their sum.
+template <Element T, TensorOrValue A, TensorOrValue B, AXLE_SLOTS(AXLE_SLOT_TYPE, std::string_view)>
+auto dot(const A& a, const B& b, AXLE_SLOTS(AXLE_SLOT_PARAMETER, std::string_view),
+         detail::Source at = detail::Source::current()) {
+  return detail::apply<"dot", rules::dot_as>(detail::record::dot_as, at, a, b,
+                                             detail::pack<std::string_view>(AXLE_SLOTS(AXLE_SLOT, std::string_view)),
+                                             detail::Fixed<dtype_of<T>>{});
+}
+
+template <TensorOrValue A, TensorOrValue B>
+auto dot(const A& a, const B& b, const detail::AxisList& axes, DType to,
+         detail::Source at = detail::Source::current()) {
+  return detail::apply<"dot", rules::dot_as>(detail::record::dot_as, at, a, b, axes, to);
+}
+
+template <Element T, TensorOrValue A, TensorOrValue B>
+auto dot(const A& a, const B& b, const detail::AxisList& axes, detail::Source at = detail::Source::current()) {
+  return dot(a, b, axes, dtype_of<T>, at);
+}
+
 #undef AXLE_LIST_OP
 #undef AXLE_SLOT
 #undef AXLE_SLOT_PARAMETER

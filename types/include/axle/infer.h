@@ -30,6 +30,7 @@ Inferred infer_map(ScalarOp op, std::span<const TensorType> operands);
 Inferred infer_cast(const TensorType& x, DType to);
 // Reduces exactly `axes`, which may be none.
 Inferred infer_reduce(Reduction reduction, const TensorType& x, std::span<const std::string_view> axes);
+Inferred infer_dot(const TensorType& a, const TensorType& b, std::span<const std::string_view> axes, DType to);
 Inferred infer_gather(const TensorType& table, const TensorType& ids, std::string_view axis);
 Inferred infer_rename(const TensorType& x, std::string_view from, std::string_view to);
 Inferred infer_order(const TensorType& x, std::span<const std::string_view> axes);

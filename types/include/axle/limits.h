@@ -12,5 +12,7 @@ inline constexpr std::int64_t graph_nodes = std::int64_t{1} << 22;
 inline constexpr std::int64_t name_bytes = 1024;
 inline constexpr std::int64_t safetensors_header_bytes = 100'000'000;
 inline constexpr std::int64_t nesting = 64;
+// The products that one element of a dot of i8 sums.
+inline constexpr std::int64_t int8_dot_length = 131'072;
 
 }  // namespace axle::limits

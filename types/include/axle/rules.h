@@ -149,6 +149,29 @@ constexpr Verdict statistic(const Signature& x, const Names& axes) {
   return reduce_named_or_all(Reduction::sum, x, axes);
 }
 
+// Sums exactly `axes`, which may be none.
+constexpr Verdict dot_as(const Signature& a, const Signature& b, const Names& axes, DType to) {
+  if (const auto failure = require::same_dtype(a.dtype, b.dtype)) return *failure;
+  if (const auto failure = require::within(Domain::number, a.dtype)) return *failure;
+  if (to != a.dtype && (is_float(to) != is_float(a.dtype) || size_of(to) <= size_of(a.dtype))) {
+    return Violation{ErrorKind::DTypeMismatch,
+                     {"products of ", name_of(a.dtype), " cannot be summed as ", name_of(to)},
+                     "name a wider type of the same kind, or cast the result"};
+  }
+  for (const Signature& x : {a, b}) {
+    const Names missing = axes.without(x.axes);
+    if (missing.empty()) continue;
+    return Violation{
+        ErrorKind::AxisNotFound, {"an operand has no axis '", missing[0], "'"}, "name only axes that both have"};
+  }
+  if (const auto failure = require::distinct(axes)) return *failure;
+  Names kept = a.axes.without(axes);
+  for (const std::string_view name : b.axes.without(a.axes)) kept.push_back(name);
+  return leaf(to, kept);
+}
+
+constexpr Verdict dot(const Signature& a, const Signature& b, const Names& axes) { return dot_as(a, b, axes, a.dtype); }
+
 constexpr Verdict gather(const Signature& table, const Signature& ids, std::string_view axis) {
   if (const auto failure = require::present({axis}, table)) return *failure;
   const bool is_index = ids.dtype == DType::i32 || ids.dtype == DType::i64;

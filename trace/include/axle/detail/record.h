@@ -15,6 +15,8 @@ namespace axle::detail::record {
 Value map(const Call& call, ScalarOp op, const List<Operand>& operands);
 Value cast(const Call& call, Value x, DType to);
 Value reduce(const Call& call, Reduction reduction, Value x, const AxisList& axes);
+Value dot(const Call& call, Value a, Value b, const AxisList& axes);
+Value dot_as(const Call& call, Value a, Value b, const AxisList& axes, DType to);
 Value gather(const Call& call, Value table, Value ids, std::string_view axis);
 Value rename(const Call& call, Value x, std::string_view from, std::string_view to);
 Value order(const Call& call, Value x, const AxisList& axes);
