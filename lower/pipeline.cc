@@ -67,6 +67,10 @@ absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
   passes.add("simplify", simplify);
   passes.add_cse();
   passes.add("stream-exp-sums", stream_exp_sums);
+  passes.add("sink-gathers", sink_gathers);
+  passes.add("simplify", simplify);
+  passes.add_cse();
+  passes.add("chain-dots", chain_dots);
   passes.add("simplify", simplify);
   passes.add_cse();
   passes.add("fuse", fuse, program);
@@ -79,6 +83,8 @@ absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
 absl::Status Pipeline::to_tiles(mlir::ModuleOp module, const Backend& backend) const {
   const Machine machine = backend.machine();
   Passes passes(module, options_);
+  passes.add("prepare-dots", prepare_dots, machine);
+  passes.add("coalesce-axes", coalesce_axes);
   passes.add("reuse-gathered-rows", reuse_gathered_rows, machine);
   passes.add("split-reductions", split_reductions, machine);
   passes.add("tile-nests", tile_nests, machine);

@@ -32,10 +32,10 @@ Value formula(const Call& call, Rule rule, Body body, Values... operands) {
   });
 }
 
-// Binds the last argument of a rule.
-template <class Rule, class Axes>
-auto along(Rule rule, Axes axes) {
-  return [=](const auto&... operands) { return rule(operands..., axes); };
+// Binds the last arguments of a rule.
+template <class Rule, class... Axes>
+auto along(Rule rule, Axes... axes) {
+  return [=](const auto&... operands) { return rule(operands..., axes...); };
 }
 
 auto statistic_over(const AxisList& axes) { return along(rules::statistic, rules::Names(axes.items)); }
@@ -101,6 +101,20 @@ Value logistic(Value x) {
   return numerator / (1 + small);
 }
 
+Value scaled_scores(const Call& call, Value q, Value k, std::string_view depth, const nn::AttentionOptions& options) {
+  const Value scores = dot(q, k, depth);
+  return options.scale ? scores * *options.scale : scores * rsqrt(maximum(count(call, q, {depth}), 1));
+}
+
+Value attend(const Call& call, Value scores, Value v, std::string_view key) {
+  const ShiftedSum s(scores, {key});
+  const Value shares = s.terms / s.total;
+  const Value weights = where(s.peak == -infinity, 0, shares);
+  const std::array axes = {key};
+  return current_recorder().add(call, graph::Dot{{std::string(key)}, /*skips_zeros=*/true}, std::array{weights, v},
+                                infer_dot(weights.type(), v.type(), axes, v.type().dtype));
+}
+
 template <class Body>
 Value activation(const Call& call, Value x, Body body) {
   return formula(call, rules::activation<Domain::floating>, body, x);
@@ -151,7 +165,8 @@ Value record::sparse_cross_entropy(const Call& call, Value logits, Value targets
     Value gap = s.peak - axle::gather(logits, counts ? where(*counts, ids, 0) : ids, axis);
     // A term whose weight is 0 is left out, since it may be infinite.
     if (smoothing > 0) {
-      const Value mean_gap = -axle::mean(s.shifted, axis);
+      // This mean does not wait for the maximum, so it joins the same pass.
+      const Value mean_gap = s.peak - axle::mean(logits, axis);
       const Value spread = smoothing * mean_gap;
       gap = smoothing < 1 ? (1 - smoothing) * gap + spread : spread;
     }
@@ -207,6 +222,25 @@ Value record::layer_norm(const Call& call, Value x, Value weight, Value bias, st
     return y * sqrt((n - 1) / n);
   };
   return formula(call, along(rules::layer_norm, axis), body, x, weight, bias);
+}
+
+Value record::attention(const Call& call, Value q, Value k, Value v, std::string_view depth, std::string_view key,
+                        const nn::AttentionOptions& options) {
+  const auto body = [&](Value q, Value k, Value v) {
+    return attend(call, scaled_scores(call, q, k, depth, options), v, key);
+  };
+  return formula(call, along(rules::attention, depth, key), body, q, k, v);
+}
+
+Value record::masked_attention(const Call& call, Value q, Value k, Value v, Value mask, std::string_view depth,
+                               std::string_view key, const nn::AttentionOptions& options) {
+  const auto body = [&](Value q, Value k, Value v, Value mask) {
+    const Value scores = scaled_scores(call, q, k, depth, options);
+    if (mask.type().dtype == DType::boolean) return attend(call, where(mask, scores, -infinity), v, key);
+    const Value biased = scores + mask;
+    return attend(call, where(mask == -infinity, -infinity, biased), v, key);
+  };
+  return formula(call, along(rules::masked_attention, depth, key), body, q, k, v, mask);
 }
 
 Value record::relu(const Call& call, Value x) {

@@ -100,6 +100,10 @@ LogicalResult ReduceOp::verify() {
   return gives(*this, infer_reduce(getKind(), type_of(getInput()), names_in(getAxes())));
 }
 
+LogicalResult DotOp::verify() {
+  return gives(*this, infer_dot(type_of(getLeft()), type_of(getRight()), names_in(getAxes()), type_of(*this).dtype));
+}
+
 LogicalResult GatherOp::verify() {
   return gives(*this, infer_gather(type_of(getTable()), type_of(getIds()), getAxis()));
 }
@@ -133,6 +137,11 @@ LogicalResult ExpSumOp::verify() {
   return gives(*this, infer_reduce(Reduction::sum, type_of(getInput()), names_in(getAxes())));
 }
 
+LogicalResult ExpDotOp::verify() {
+  return gives(*this,
+               infer_dot(type_of(getInput()), type_of(getValues()), names_in(getAxes()), type_of(getInput()).dtype));
+}
+
 LogicalResult CheckOp::verify() {
   const TensorType number = {DType::i64, {}};
   return require(*this,
@@ -155,7 +164,7 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
   }
   llvm::StringSet<> arguments;
   const auto verify_op = [&](Operation* op) -> LogicalResult {
-    if (!mlir::isa<AxleDialect>(op->getDialect()) || mlir::isa<CheckOp, ExpSumOp>(op)) {
+    if (!mlir::isa<AxleDialect>(op->getDialect()) || mlir::isa<CheckOp, ExpSumOp, ExpDotOp>(op)) {
       return op->emitOpError("cannot be written in a model");
     }
     if (mlir::isa<InputOp, OutputOp>(op)) {

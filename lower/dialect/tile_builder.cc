@@ -1,5 +1,7 @@
 #include "lower/dialect/tile_builder.h"
 
+#include <axle/abi.h>
+
 namespace axle::tile {
 namespace {
 
@@ -85,6 +87,10 @@ Value Builder::where(Value mask, Value x, Value otherwise) {
   return mask ? map(ScalarOp::where, {mask, x, otherwise}) : x;
 }
 
+Value Builder::multiply_add(Value a, Value b, Value sum) {
+  return MultiplyAddOp::create(*this, sum.getType(), a, b, sum);
+}
+
 Value Builder::iota(const TileDim& dim, DType dtype) {
   return IotaOp::create(*this, value_type(context, dtype, {dim}));
 }
@@ -106,6 +112,14 @@ Value Builder::reduce(ScalarOp op, Value x, llvm::ArrayRef<TileDim> dims, bool l
 
 Value Builder::temporary(DType dtype, const Extent& elements) {
   return TemporaryOp::create(*this, BufferType::get(context, scalar_type(context, dtype)), elements, ir::ExtentAttr());
+}
+
+void Builder::add_panels(Value index, const Extent& extent, std::size_t place, llvm::SmallVectorImpl<Value>& indices,
+                         llvm::SmallVectorImpl<Extent>& extents) {
+  indices.insert(indices.begin() + place, map(ScalarOp::divide, {index, integer(AXLE_PANEL)}));
+  extents.insert(extents.begin() + place, Extent::ceil_div(extent, AXLE_PANEL));
+  indices.push_back(map(ScalarOp::remainder, {index, integer(AXLE_PANEL)}));
+  extents.push_back(AXLE_PANEL);
 }
 
 Value Builder::read(Value buffer, mlir::ValueRange indices, llvm::ArrayRef<Extent> extents) {

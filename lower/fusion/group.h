@@ -53,6 +53,10 @@ struct Group {
   // The ops that it computes; it reads the others from memory.
   llvm::DenseSet<mlir::Operation*> computed;
   int reductions = 0;
+  // It then takes no further reduction but the dot of its scores, and all that it stores has exactly the loops `root`.
+  bool has_dot = false;
+  // The loops of its reductions, if one sweep along them serves all and may have a dot inside it.
+  LoopSet sweep = 0;
   // A hash set of the large tensors behind what it stores.
   std::uint64_t sources = 0;
 
@@ -64,5 +68,6 @@ struct Group {
 
 bool is_view(mlir::Operation* op);
 bool is_reduction(mlir::Operation* op);
+bool is_dot(mlir::Operation* op);
 
 }  // namespace axle::lower

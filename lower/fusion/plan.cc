@@ -6,6 +6,7 @@
 
 #include <bit>
 
+#include <llvm/ADT/SetVector.h>
 #include <llvm/Support/xxhash.h>
 
 #include "lower/dialect/tile_builder.h"
@@ -36,6 +37,8 @@ struct Demand {
   int group;
   Position position;
   LoopSet scope;
+  // Whether a reduction waits for it.
+  bool is_in_sweep = false;
 };
 
 // What lies between an op and memory.
@@ -44,11 +47,15 @@ struct Cone {
   std::uint64_t sources = 0;
   // A hash set of the axes of the nearest reductions that give a value for each of the op's elements.
   std::uint64_t reduced_axes = 0;
+  // The last dot that only maps lie between.
+  Operation* dot = nullptr;
 };
 
 std::uint64_t hash_bit(llvm::StringRef name) { return std::uint64_t{1} << llvm::xxh3_64bits(name) % 64; }
 
 bool is_free(Operation* op) { return op->getNumOperands() == 0 || is_view(op); }
+
+Operation* later(Operation* a, Operation* b) { return a == nullptr || (b != nullptr && a->isBeforeInBlock(b)) ? b : a; }
 
 class Planner {
  public:
@@ -75,13 +82,16 @@ class Planner {
     Cone cone;
     for (const mlir::Value operand : op->getOperands()) {
       const Cone part = cones_.lookup(operand.getDefiningOp());
-      cone = {cone.cost + part.cost, cone.sources | part.sources, cone.reduced_axes | part.reduced_axes};
+      cone = {cone.cost + part.cost, cone.sources | part.sources, cone.reduced_axes | part.reduced_axes,
+              later(cone.dot, mlir::isa<ir::MapOp>(op) ? part.dot : nullptr)};
     }
     if (auto map = mlir::dyn_cast<ir::MapOp>(op)) {
       cone.cost += static_cast<double>(tile::cost_of(map.getKind(), ir::type_of(map).dtype));
     } else if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) {
       const bool takes_rows = ir::type_of(gather.getTable()).dims.back().name != gather.getAxis();
       cone.cost = takes_rows ? cones_.lookup(gather.getTable().getDefiningOp()).cost : cone.cost + scattered_load_cost;
+    } else if (is_dot(op)) {
+      cone = {load_cost, cone.sources, 0, op};
     } else if (is_reduction(op)) {
       cone = {load_cost, cone.sources};
       for (const auto axis : ir::names_in(op->getAttrOfType<mlir::ArrayAttr>("axes")))
@@ -108,10 +118,35 @@ class Planner {
     const bool is_output = outputs_.contains(op);
     if (is_free(op)) {
       if (is_output) demands.push_back(store_apart(op, -1));
+    } else if (is_better_as_epilogue(op, demands)) {
+      demands = {store_alone(op)};
     } else if (is_output || !can_compute(op, demands)) {
       demands = store(op, std::move(demands));
     }
     for (const Demand& demand : demands) compute(op, demand);
+  }
+
+  // Whether the op is all that comes of a dot which could not be computed where the op is asked for. Storing the op
+  // then costs no more than storing the dot, and its work is done while the dot's results are in registers.
+  bool is_better_as_epilogue(Operation* op, llvm::ArrayRef<Demand> demands) const {
+    Operation* dot = cones_.lookup(op).dot;
+    if (dot == nullptr || dot == op || (demands.empty() && !outputs_.contains(op))) return false;
+    llvm::SetVector<Operation*> between;
+    between.insert(dot);
+    for (std::size_t i = 0; i < between.size(); ++i) {
+      for (Operation* user : between[i]->getUsers()) {
+        if (user != op && (!mlir::isa<ir::MapOp>(user) || op->isBeforeInBlock(user) || between.size() > max_ops / 2))
+          return false;
+        if (user != op) between.insert(user);
+      }
+    }
+    if (demands.size() != 1) return true;
+    Demand of_dot = demands.front();
+    const TensorType& type = ir::type_of(op->getResult(0));
+    of_dot.position = llvm::map_to_vector<4>(ir::type_of(dot->getResult(0)).dims, [&](const Dim& dim) {
+      return demands.front().position[type.find(dim.name) - type.dims.data()];
+    });
+    return !can_compute(dot, of_dot) || (outputs_.contains(op) && !can_store_at(op, demands.front()));
   }
 
   // A value for each row that comes from reducing those rows, as in softmax, splits its group's loops into rows and
@@ -152,21 +187,44 @@ class Planner {
 
   bool fits_reduction(Operation* op, const Demand& demand) const {
     const Group& group = groups_[demand.group];
-    return group.loops_of(demand.position) == group.rows.value_or(group.root) && group.reductions < max_reductions &&
-           group.loops.size() + ir::type_of(op->getOperand(0)).dims.size() <= max_loops;
+    const LoopSet rows = group.rows.value_or(group.root);
+    if (group.loops.size() + ir::type_of(op->getOperand(0)).dims.size() > max_loops) return false;
+    if (auto dot = mlir::dyn_cast<ir::DotOp>(op); dot && group.reductions > 0) return gives_scores(dot, demand);
+    const bool has_room =
+        is_dot(op) ? group.reductions == 0 && rows == group.root : !group.has_dot && group.reductions < max_reductions;
+    return has_room && group.loops_of(demand.position) == rows;
   }
 
-  bool can_store_at(const Demand& demand) const {
+  // Whether the dot can run inside the group's one sweep, so that its results are never stored. The sweep must be along
+  // the rows of one operand, for the dot to keep its tiles.
+  bool gives_scores(ir::DotOp dot, const Demand& demand) const {
+    const Group& group = groups_[demand.group];
+    const auto stores_rows = [&](const auto& effect) { return group.loops_of(effect.second) == group.root; };
+    if (!std::has_single_bit(group.sweep) || group.rows != group.root || !llvm::all_of(group.effects, stores_rows) ||
+        !group.is_plain(demand.position) || group.loops_of(demand.position) != demand.scope) {
+      return false;
+    }
+    return llvm::any_of(llvm::zip(ir::type_of(dot).dims, demand.position), [&](const auto& axis) {
+      const auto has_it = [&](mlir::Value operand) {
+        return ir::type_of(operand).find(std::get<0>(axis).name) != nullptr;
+      };
+      return group.indices[std::get<1>(axis)].loops == group.sweep && has_it(dot.getLeft()) != has_it(dot.getRight());
+    });
+  }
+
+  bool can_store_at(Operation* op, const Demand& demand) const {
     const Group& group = groups_[demand.group];
     const LoopSet loops = group.loops_of(demand.position);
-    return group.is_plain(demand.position) && (group.rows ? (*group.rows & ~loops) == 0 : loops == group.root);
+    if (!group.is_plain(demand.position)) return false;
+    const bool has_dot = group.has_dot || cones_.lookup(op).dot != nullptr;
+    return group.rows && !has_dot ? (*group.rows & ~loops) == 0 : loops == group.root;
   }
 
   // Gives the demands for which the op is computed; all others read what is stored.
   std::vector<Demand> store(Operation* op, std::vector<Demand> demands) {
     const int first = demands.empty() ? -1 : demands.front().group;
     std::erase_if(demands, [&](const Demand& demand) { return demand.group != first; });
-    const auto host = llvm::find_if(demands, [&](const Demand& demand) { return can_store_at(demand); });
+    const auto host = llvm::find_if(demands, [&](const Demand& demand) { return can_store_at(op, demand); });
     if (host == demands.end() || !can_compute(op, demands)) return {store_apart(op, first)};
     add_store(op, *host);
     return demands;
@@ -181,10 +239,15 @@ class Planner {
       const std::optional<Position> position = group.covering(dims);
       if (!position || (group.sources & cones_.lookup(op).sources) == 0) continue;
       const Demand demand = {sibling, *position, group.loops_of(*position)};
-      if (can_store_at(demand) && can_compute(op, demand)) return add_store(op, demand);
+      if (can_store_at(op, demand) && can_compute(op, demand)) return add_store(op, demand);
     }
+    return store_alone(op);
+  }
+
+  Demand store_alone(Operation* op) {
+    const std::vector<Dim>& dims = ir::type_of(op->getResult(0)).dims;
     const Group& group = groups_.emplace_back(dims);
-    return add_store(op, {count, group.covering(dims).value_or(Position{}), group.root});
+    return add_store(op, {static_cast<int>(groups_.size()) - 1, group.covering(dims).value_or(Position{}), group.root});
   }
 
   Demand add_store(Operation* op, const Demand& demand) {
@@ -196,16 +259,20 @@ class Planner {
   void compute(Operation* op, const Demand& demand) {
     Group& group = groups_[demand.group];
     const llvm::SmallVector<Position> positions = group.operand_positions(op, demand.position);
-    LoopSet scope = is_free(op) ? demand.scope : evaluation_scope(demand);
+    const LoopSet scope = is_free(op) ? demand.scope : evaluation_scope(demand);
     if (!is_free(op)) group.computed.insert(op);
     if (is_reduction(op)) {
-      group.rows = group.loops_of(demand.position);
-      ++group.reductions;
-      scope = group.loops_of(positions[0]);
-      group.innermost |= std::bit_floor(scope & ~*group.rows);
+      group.rows = group.rows.value_or(group.root);
+      const LoopSet reduced = group.loops_of(positions[0]) & ~group.loops_of(demand.position);
+      const bool joins = group.reductions++ == 0 || (reduced == group.sweep && !demand.is_in_sweep);
+      group.sweep = joins && !mlir::isa<ir::DotOp>(op) ? reduced : 0;
+      group.has_dot = is_dot(op);
+      group.innermost |= std::bit_floor(reduced);
     }
     for (const auto [operand, position] : llvm::zip(op->getOperands(), positions)) {
-      ask(operand, {demand.group, position, scope});
+      // The operand of a dot counts as computed once for each of its own elements, as it is when it is packed.
+      ask(operand, {demand.group, position, is_reduction(op) ? group.loops_of(position) : scope,
+                    demand.is_in_sweep || is_reduction(op)});
     }
   }
 
@@ -216,9 +283,11 @@ class Planner {
         demands, [&](const Demand& other) { return other.group == demand.group && other.position == demand.position; });
     if (same == demands.end()) {
       demands.push_back(demand);
-    } else if (groups_[demand.group].points(demand.scope) > groups_[demand.group].points(same->scope)) {
-      same->scope = demand.scope;
+      return;
     }
+    same->is_in_sweep |= demand.is_in_sweep;
+    if (groups_[demand.group].points(demand.scope) > groups_[demand.group].points(same->scope))
+      same->scope = demand.scope;
   }
 
   std::vector<Group> groups_;

@@ -10,17 +10,11 @@ namespace {
 
 using mlir::Value;
 
-Value broadcast_input(Value value) {
-  auto broadcast = value.getDefiningOp<ir::BroadcastOp>();
-  return broadcast ? broadcast.getInput() : Value();
-}
-
 // The m of a sum of exp(x - m), if it is the maximum of x over the same axes.
 ir::ReduceOp subtracted_maximum(ir::ReduceOp sum) {
   ir::MapOp exp = match_map(sum.getInput(), ScalarOp::exp);
   ir::MapOp difference = exp ? match_map(exp.getInputs()[0], ScalarOp::subtract) : nullptr;
-  const Value subtracted = difference ? broadcast_input(difference.getInputs()[1]) : Value();
-  auto max = subtracted ? subtracted.getDefiningOp<ir::ReduceOp>() : nullptr;
+  auto max = difference ? without_broadcast(difference.getInputs()[1]).getDefiningOp<ir::ReduceOp>() : nullptr;
   const bool matches = max && sum.getKind() == Reduction::sum && max.getKind() == Reduction::max &&
                        max.getInput() == difference.getInputs()[0] &&
                        std::ranges::is_permutation(max.getAxes(), sum.getAxes());
@@ -52,16 +46,22 @@ void stream(ir::ReduceOp max, ir::ReduceOp sum) {
       b.map(ScalarOp::where, {is_undefined, b.full_like(s, std::numeric_limits<double>::quiet_NaN()), s});
 
   // The sum is at least 1 or NaN, so e / s can multiply by a reciprocal. Subtracting the shift there gives the very
-  // terms of the sum, which a row held in registers then computes once.
+  // terms of the sum, which a row held in registers then computes once, and which a dot can join.
   for (mlir::Operation* user : llvm::to_vector(sum.getInput().getUsers())) {
+    TensorBuilder here(builder, user);
+    const auto terms_times = [&](Value factor) {
+      const Value difference = here.map(ScalarOp::subtract, {x, here.broadcast_like(streamed.getShift(), x)});
+      return here.map(ScalarOp::multiply, {here.map(ScalarOp::exp, difference), here.broadcast_like(factor, x)});
+    };
+    auto dot = mlir::dyn_cast<ir::DotOp>(user);
     auto divide = mlir::dyn_cast<ir::MapOp>(user);
-    if (!divide || divide.getKind() != ScalarOp::divide || broadcast_input(divide.getInputs()[1]) != sum) continue;
-    TensorBuilder here(builder, divide);
-    const Value term =
-        here.map(ScalarOp::exp, here.map(ScalarOp::subtract, {x, here.broadcast_like(streamed.getShift(), x)}));
-    const Value reciprocal = here.map(ScalarOp::divide, {here.full_like(s, 1), true_sum});
-    divide.setKind(ScalarOp::multiply);
-    divide->setOperands({term, here.broadcast_like(reciprocal, x)});
+    if (dot && std::ranges::is_permutation(dot.getAxes(), sum.getAxes())) {
+      dot->replaceUsesOfWith(sum.getInput(),
+                             terms_times(here.map(ScalarOp::where, {is_undefined, true_sum, here.full_like(s, 1)})));
+    } else if (divide && divide.getKind() == ScalarOp::divide && without_broadcast(divide.getInputs()[1]) == sum) {
+      const Value shares = terms_times(here.map(ScalarOp::divide, {here.full_like(s, 1), true_sum}));
+      divide.replaceAllUsesWith(ir::OrderOp::create(builder, divide.getLoc(), divide.getType(), shares).getResult());
+    }
   }
 
   const auto replace = [&](ir::ReduceOp old, Value value) {

@@ -15,6 +15,8 @@ struct Range {
   mlir::Value begin;
   mlir::Value end;
   std::int64_t length;
+  // Its length is a multiple of whatever divides the axis and its steps.
+  bool is_regular = true;
 };
 
 struct Step {
@@ -38,12 +40,17 @@ class AxisLoops {
   AxisLoops(KernelBuilder& b, const Nest& nest, const Schedule& schedule, std::function<mlir::Value(int)> row_start);
 
   // Runs `body` for each step of the task's share of the grid, with the inner axes that have a single step taken too.
-  void over_grid(llvm::function_ref<void()> body);
+  // It leaves the axes `except` to the body.
+  void over_grid(llvm::function_ref<void()> body, AxisSet except = 0);
   // Runs `body` for each step of these axes, the outermost first.
   Carries over(llvm::ArrayRef<int> axes, const Carries& carries, Body body);
   // Runs `body` on whole steps and then, one group at a time, on what is left.
   Carries over_range(int axis, const Range& range, Carries carries, Body body);
   Range range_of(int axis);
+  // Makes one index the current step.
+  void take_index(int axis, mlir::Value index) { steps_[axis] = {{}, std::nullopt, index, index, {}}; }
+  // Later loops along the axis take steps of another shape.
+  void retile(int axis, const AxisTiling& tiling) { tilings_[axis] = tiling; }
 
   // Main loops then start at an aligned address. That is for sweeps that only write: lanes would change a sum's order.
   bool aligns_stores = false;
@@ -53,11 +60,13 @@ class AxisLoops {
   tile::Dims dims_of(AxisSet axes) const;
   mlir::Value mask_of(AxisSet axes);
   mlir::Value index(int axis, DType dtype);
+  // The quotient or remainder of each run's start by AXLE_PANEL.
+  mlir::Value panel_index(int axis, ScalarOp op);
   // The positions of a step's elements from its start; of its runs only, if `dims` lacks the run.
   mlir::Value relative(int axis, llvm::ArrayRef<tile::TileDim> dims, DType dtype);
 
  private:
-  const AxisTiling& tiling(int axis) const { return schedule_.axes[axis]; }
+  const AxisTiling& tiling(int axis) const { return tilings_[axis]; }
   Range valid_range(int axis);
   bool divides(int axis, std::int64_t n) const;
   mlir::Value misalignment(int axis, mlir::Value index);
@@ -69,6 +78,7 @@ class AxisLoops {
   const Nest& nest_;
   const Schedule& schedule_;
   std::function<mlir::Value(int)> row_start_;
+  std::vector<AxisTiling> tilings_;
   std::vector<std::string> names_;
   std::vector<Step> steps_;
   std::vector<mlir::Value> blocks_;  // which span of each grid axis the task has

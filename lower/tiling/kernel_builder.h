@@ -2,6 +2,7 @@
 #pragma once
 
 #include <llvm/ADT/ScopedHashTable.h>
+#include <llvm/ADT/StringMap.h>
 
 #include "lower/dialect/tile_builder.h"
 
@@ -38,8 +39,8 @@ class KernelBuilder : public tile::Builder {
   // The host computes dynamic extents, once for all tasks.
   mlir::Value extent(const Extent& extent);
 
-  // Memory of the task's own; it may be asked for from anywhere in the kernel.
-  mlir::Value scratch(DType dtype, std::int64_t elements);
+  // Memory of the task's own; it may be asked for from anywhere in the kernel. One name gives one buffer.
+  mlir::Value scratch(DType dtype, std::int64_t elements, llvm::StringRef name = "");
   mlir::Value load(const Address& place);
   void store(mlir::Value value, const Address& place, bool is_streaming = false);
 
@@ -54,6 +55,7 @@ class KernelBuilder : public tile::Builder {
   using Scope = llvm::ScopedHashTableScope<mlir::Value, mlir::Value>;
 
   WrittenKernel written_;
+  llvm::StringMap<mlir::Value> scratch_;
   tile::Builder host_;
   llvm::DenseMap<mlir::Attribute, mlir::Value> extents_;
   llvm::ScopedHashTable<mlir::Value, mlir::Value> tiles_;

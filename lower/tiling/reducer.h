@@ -11,8 +11,10 @@ namespace axle::lower {
 using Tuple = llvm::SmallVector<mlir::Value, 2>;
 
 // The reducers are named as in Reduction, with elements (value) or (value, position), and this one. Its elements are
-// (x) or (x, weight), and its state is as in axle.exp_sum.
+// (x), (x, weight) or (x, weight, value), and its state is as in axle.exp_sum or axle.exp_dot.
 inline constexpr std::string_view exp_sum_reducer = "exp_sum";
+// The elements of this one are (x, y), or a product or sum by itself; its state is the sum of the products.
+inline constexpr std::string_view dot_reducer = "dot";
 
 tile::FoldOp create_fold(tile::Builder& b, std::string_view reducer, mlir::ValueRange inputs, mlir::ValueRange axes);
 
@@ -25,6 +27,12 @@ Tuple identity_of(tile::Builder& b, tile::FoldOp fold);
 // `state`, which may be empty, after the elements along `dims` for which `mask` holds, or all if it is null.
 Tuple absorb(tile::Builder& b, tile::FoldOp fold, const Tuple& state, const Tuple& elements,
              llvm::ArrayRef<tile::TileDim> dims, mlir::Value mask = {});
+
+// The inputs that one member of the state depends on.
+llvm::SmallVector<mlir::Value> inputs_behind(tile::FoldOp fold, std::size_t member);
+
+// Whether the op is a fold that multiplies two operands.
+bool is_product(mlir::Operation* op);
 
 // Whether rounding errors grow with the number of steps.
 bool accumulates_error(tile::FoldOp fold);

@@ -1,4 +1,3 @@
-#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/IRMapping.h>
 
 #include "lower/passes/passes.h"
@@ -34,7 +33,9 @@ class Splitter {
   void split_if_useful(tile::NestOp op) const {
     const Nest nest(op);
     if (nest.folds.empty()) return separate_writes(op);
+    if (op.getFat() && nest.nested.empty()) return;
     const Schedule schedule = schedule_nest(nest, machine_);
+    if (schedule.blocking) return;
     const Extent tiles = row_tiles(nest, schedule);
     Extent longest = 0;
     for (const AxisSet loops : nest.inner_loops()) longest = Extent::max(longest, nest.points(loops));
@@ -44,15 +45,8 @@ class Splitter {
         llvm::any_of(axes_in(nest.grid), [&](int axis) { return schedule.axes[axis].has_lanes; });
     const bool sweeps_again = nest.folds.size() > 1 || nest.writes.back().axes != 0;
     if (!machine_.is_gpu() && has_outer_lanes && sweeps_again && !schedule.keeps_rows_cached) return split(op);
-    if (tiles.least() >= machine_.few_tasks || longest.bound() < long_row) return;
-    if (tiles.bound() < machine_.few_tasks && longest.least() >= long_row) return split(op);
-
-    tile::Builder b(op.getLoc(), op);
-    const Value has_few_rows = b.map(ScalarOp::less, {b.extent(tiles), b.integer(machine_.few_tasks)});
-    const Value has_long_rows = b.map(ScalarOp::greater_equal, {b.extent(longest), b.integer(long_row)});
-    auto choice = mlir::scf::IfOp::create(b, b.both(has_few_rows, has_long_rows), /*withElseRegion=*/true);
-    op->moveBefore(choice.elseYield());
-    split(mlir::cast<tile::NestOp>(choice.getThenBodyBuilder().clone(*op)));
+    const tile::NestOp needy = choose_at_call(op, {{machine_.few_tasks - 1, tiles}, {longest, long_row}}).first;
+    if (needy) split(needy);
   }
 
  private:
@@ -127,6 +121,7 @@ class Splitter {
       fold.getInputsMutable().assign(partial);
       fold.getAxesMutable().assign(part.getResult());
     }
+    op.setFat(false);
     erase_dead_ops(op);
   }
 
@@ -136,10 +131,7 @@ class Splitter {
 }  // namespace
 
 void split_reductions(mlir::ModuleOp module, const Machine& machine) {
-  for (tile::ProgramOp program : module.getOps<tile::ProgramOp>()) {
-    for (const tile::NestOp nest : llvm::to_vector(program.getOps<tile::NestOp>()))
-      Splitter(machine).split_if_useful(nest);
-  }
+  for (const tile::NestOp nest : nests_in(module)) Splitter(machine).split_if_useful(nest);
 }
 
 }  // namespace axle::lower

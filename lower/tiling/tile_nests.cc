@@ -38,7 +38,7 @@ void tidy(tile::KernelOp kernel) {
 }
 
 bool rows_fit_scratch(const Nest& nest, const Machine& machine) {
-  if (nest.folds.empty()) return false;
+  if (nest.folds.empty() || !nest.nested.empty()) return false;
   const Sweep& sweep = nest.folds.back();
   const std::int64_t points = schedule_nest(nest, machine).tile_points(nest, nest.grid | sweep.axes);
   return points * size_of(tile::dtype_of(sweep.ops.front()->getResult(0))) <= machine.scratch_bytes;

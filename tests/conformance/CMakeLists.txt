@@ -2,6 +2,8 @@ add_executable(
   conformance_test
   array.cc
   bounded.cc
+  chains_test.cc
+  dot_test.cc
   executable.cc
   fixture.cc
   formulas.cc

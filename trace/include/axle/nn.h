@@ -30,6 +30,11 @@ struct LayerNormOptions {
   bool unbiased = false;
 };
 
+struct AttentionOptions {
+  // Multiplies the scores; 1 / sqrt(depth) unless given.
+  std::optional<double> scale = std::nullopt;
+};
+
 }  // namespace axle::nn
 
 namespace axle::detail::record {
@@ -44,6 +49,10 @@ Value log_softmax(const Call& call, Value x, std::string_view axis);
 Value rms_norm(const Call& call, Value x, Value weight, std::string_view axis, const nn::RmsNormOptions& options);
 Value layer_norm(const Call& call, Value x, Value weight, Value bias, std::string_view axis,
                  const nn::LayerNormOptions& options);
+Value attention(const Call& call, Value q, Value k, Value v, std::string_view depth, std::string_view key,
+                const nn::AttentionOptions& options);
+Value masked_attention(const Call& call, Value q, Value k, Value v, Value mask, std::string_view depth,
+                       std::string_view key, const nn::AttentionOptions& options);
 Value relu(const Call& call, Value x);
 Value gelu(const Call& call, Value x);
 Value gelu_tanh(const Call& call, Value x);
@@ -107,6 +116,23 @@ auto layer_norm(const X& x, const Weight& weight, const Bias& bias, const A& axi
                 detail::Source at = detail::Source::current()) {
   return detail::apply<"nn::layer_norm", rules::layer_norm>(
       detail::record::with_options(detail::record::layer_norm, options), at, x, weight, bias, axis);
+}
+
+// dot(softmax(dot(q, k, depth) * scale, key), v, key)
+template <TensorOrValue Q, TensorOrValue K, TensorOrValue V, AxisName Depth, AxisName Key>
+auto attention(const Q& q, const K& k, const V& v, const Depth& depth, const Key& key,
+               const AttentionOptions& options = {}, detail::Source at = detail::Source::current()) {
+  return detail::apply<"nn::attention", rules::attention>(
+      detail::record::with_options(detail::record::attention, options), at, q, k, v, depth, key);
+}
+
+// The mask is true where a key is visible, or is a bias for the scaled scores. A query that sees no key gives zeros,
+// and nothing in a hidden key or its value reaches the result.
+template <TensorOrValue Q, TensorOrValue K, TensorOrValue V, AxisName Depth, AxisName Key, TensorOrValue Mask>
+auto attention(const Q& q, const K& k, const V& v, const Depth& depth, const Key& key, const Mask& mask,
+               const AttentionOptions& options = {}, detail::Source at = detail::Source::current()) {
+  return detail::apply<"nn::attention", rules::masked_attention>(
+      detail::record::with_options(detail::record::masked_attention, options), at, q, k, v, mask, depth, key);
 }
 
 #define AXLE_ACTIVATION(name, domain)                                                                   \

@@ -1,0 +1,67 @@
+#include "lower/tiling/contraction.h"
+
+#include "lower/tiling/reducer.h"
+
+namespace axle::lower {
+namespace {
+
+constexpr std::int64_t widest_vector = 16;
+
+Contraction describe(const Nest& nest, const Sweep& sweep) {
+  auto fold = mlir::cast<tile::FoldOp>(sweep.ops.front());
+  const AxisSet left = nest.axes_of(fold.getInputs()[0]) & ~sweep.axes;
+  const AxisSet right = nest.axes_of(fold.getInputs()[1]) & ~sweep.axes;
+  return {fold, fold.getInputs()[0], fold.getInputs()[1], left & right, left & ~right, right & ~left, sweep.axes};
+}
+
+Contraction swapped(const Contraction& c) { return {c.fold, c.right, c.left, c.batch, c.columns, c.rows, c.depth}; }
+
+// Greater is better. Reading a weight as it is packed comes first, then filling a tile, then storing whole vectors.
+std::tuple<bool, std::int64_t, bool, std::int64_t> fitness(const Nest& nest, mlir::Value operand, int axis) {
+  const bool is_stored_whole = nest.is_contiguous(Access(nest.writes.front().ops.front()), axis);
+  return {is_packed_weight(nest, operand, axis), std::min(nest.length(axis), widest_vector), is_stored_whole,
+          nest.length(axis)};
+}
+
+}  // namespace
+
+std::optional<Access> read_behind(mlir::Value operand) {
+  auto cast = operand.getDefiningOp<tile::MapOp>();
+  if (cast && cast.getKind() == ScalarOp::cast) operand = cast.getInputs()[0];
+  auto read = operand.getDefiningOp<tile::ReadOp>();
+  return read ? std::optional(Access(read)) : std::nullopt;
+}
+
+bool is_packed_weight(const Nest& nest, mlir::Value operand, int axis) {
+  const std::optional<Access> read = read_behind(operand);
+  return read && read->buffer().getDefiningOp<tile::WeightOp>() && nest.is_contiguous(*read, axis) &&
+         nest.length(axis) >= widest_vector;
+}
+
+int lane_axis(const Nest& nest, const Contraction& contraction) {
+  return std::ranges::max(axes_in(contraction.columns), {},
+                          [&](int axis) { return fitness(nest, contraction.right, axis); });
+}
+
+std::optional<Contraction> as_contraction(const Nest& nest) {
+  if (nest.folds.size() != 1 || nest.folds[0].ops.size() != 1 || !is_product(nest.folds[0].ops[0]) ||
+      !nest.nested.empty()) {
+    return std::nullopt;
+  }
+  const Contraction given = describe(nest, nest.folds[0]);
+  if (given.rows == 0 || given.columns == 0) return given.columns == 0 ? swapped(given) : given;
+  const auto quality = [&](const Contraction& c) { return fitness(nest, c.right, lane_axis(nest, c)); };
+  return quality(swapped(given)) > quality(given) ? swapped(given) : given;
+}
+
+std::optional<Chain> as_chain(const Nest& nest) {
+  if (nest.nested.empty()) return std::nullopt;
+  const Contraction scores = describe(nest, nest.nested.front());
+  const Sweep& sweep = nest.folds.front();
+  const AxisSet scored = nest.axes_of(mlir::cast<tile::FoldOp>(sweep.ops.front()).getInputs()[0]);
+  const bool has_values = sweep.ops.front()->getNumResults() > 2;
+  return Chain{(scores.rows & sweep.axes) == 0 ? swapped(scores) : scores, sweep.axes,
+               has_values ? nest.grid & ~scored : 0};
+}
+
+}  // namespace axle::lower

@@ -1,0 +1,155 @@
+// A fat dot uses each element of its operands many times, so it pays to compute and lay them out once, in a nest of
+// their own with their producers fused. A thin one is bound by memory, and reads them where they are.
+#include <axle/abi.h>
+
+#include "lower/passes/passes.h"
+#include "lower/tiling/contraction.h"
+#include "lower/tiling/rewrite_nest.h"
+#include "lower/tiling/schedule.h"
+#include "lower/tiling/tiling.h"
+
+namespace axle::lower {
+namespace {
+
+using mlir::Value;
+
+// The most that a thin dot spends on an operand's element at each use, in additions.
+constexpr std::int64_t inline_cost = 8;
+// A right operand this small stays in cache however its rows lie.
+constexpr std::int64_t unpacked_bytes = 128 << 10;
+
+std::int64_t cost_behind(const Nest& nest, Value operand, AxisSet axes) {
+  std::int64_t cost = 0;
+  for (mlir::Operation* op : nest.cone_of(operand.getDefiningOp(), axes)) cost += element_cost(op);
+  return cost;
+}
+
+// An operand, and the axes in whose order it would be stored.
+struct Operand {
+  Value value;
+  llvm::SmallVector<tile::AxisOp> axes;
+  AxisSet innermost;
+  // Along these, a dot uses each of its elements again.
+  AxisSet reuse;
+};
+
+Operand operand(const Nest& nest, Value value, AxisSet innermost, AxisSet reuse) {
+  Operand result = {value, {}, innermost, reuse};
+  for (const AxisSet group : {~innermost, innermost}) {
+    for (const int axis : axes_in(nest.axes_of(value) & group)) result.axes.push_back(nest.axes[axis]);
+  }
+  return result;
+}
+
+class Preparer {
+ public:
+  Preparer(tile::NestOp op, const Machine& machine)
+      : nest_(op),
+        machine_(machine),
+        chain_(as_chain(nest_)),
+        contraction_(chain_ ? chain_->scores : as_contraction(nest_).value_or(Contraction{})) {}
+
+  void choose_variants() {
+    if (!contraction_.fold) return;
+    const bool has_tiles = contraction_.depth != 0 && contraction_.rows != 0 && contraction_.columns != 0 &&
+                           (!chain_ || (std::has_single_bit(chain_->keys) && (chain_->keys & ~contraction_.rows) == 0));
+    const auto [fat, thin] = has_tiles ? choose_at_call(nest_.op, needs_of_fat()) : std::pair(tile::NestOp(), nest_.op);
+    if (thin) Preparer(thin, machine_).prepare_thin();
+    if (fat) Preparer(fat, machine_).prepare_fat();
+  }
+
+ private:
+  llvm::SmallVector<AtLeast> needs_of_fat() const {
+    const int axis = lane_axis(nest_, contraction_);
+    const std::int64_t rows = machine_.is_gpu() ? 16 : is_packed_weight(nest_, contraction_.right, axis) ? 2 : 4;
+    return {{nest_.points(contraction_.rows), rows},
+            {nest_.extent(axis), machine_.is_gpu() ? 16 : machine_.vector_bytes / 8}};
+  }
+
+  Operand left() const { return operand(nest_, contraction_.left, contraction_.depth, contraction_.columns); }
+  Operand right() const { return operand(nest_, contraction_.right, contraction_.depth, contraction_.rows); }
+
+  llvm::SmallVector<Operand> operands() const {
+    llvm::SmallVector<Operand> all = {left(), right()};
+    if (chain_ && chain_->values != 0) {
+      const Value values = mlir::cast<tile::FoldOp>(nest_.folds.front().ops.front()).getInputs().back();
+      all.push_back(operand(nest_, values, chain_->values, nest_.grid & ~nest_.axes_of(values)));
+    }
+    return all;
+  }
+
+  // Stores the operand in a nest before this one, which then reads it.
+  void store(Value value, const Layout& layout) const {
+    const Value read = Producer(nest_.op).pass(value, layout);
+    value.replaceUsesWithIf(read, [](mlir::OpOperand& use) { return mlir::isa<tile::FoldOp>(use.getOwner()); });
+  }
+
+  // Keeps the operand's own type, where the dot only widens it.
+  void store_narrow(const Operand& operand) const {
+    auto cast = operand.value.getDefiningOp<tile::MapOp>();
+    const bool widens = cast && cast.getKind() == ScalarOp::cast &&
+                        size_of(tile::dtype_of(cast.getInputs()[0])) < size_of(tile::dtype_of(cast));
+    if (!widens) return store(operand.value, Layout(operand.axes));
+    cast.getInputsMutable().assign(Producer(nest_.op).pass(cast.getInputs()[0], Layout(operand.axes)));
+  }
+
+  void prepare_thin() const {
+    for (const Operand& operand : operands()) {
+      const bool is_reused = nest_.points(operand.reuse).bound() > 1;
+      if (is_reused && cost_behind(nest_, operand.value, operand.innermost) > inline_cost) store_narrow(operand);
+    }
+    erase_dead_ops(nest_.op);
+  }
+
+  void prepare_fat() {
+    nest_.op.setFat(true);
+    for (const Operand& operand : operands()) {
+      const std::optional<Access> read = read_behind(operand.value);
+      if (machine_.is_gpu()) {
+        if (!read || read->is_indirect()) store_narrow(operand);
+      } else if (operand.value == contraction_.right) {
+        pack_right(operand, read);
+      } else if (!read || read->op() != operand.value.getDefiningOp() ||
+                 (!read->is_in_panels() && !is_contiguous(*read, operand.innermost))) {
+        // These are read one element at a time, where even a cast costs as much as the dot.
+        store(operand.value, Layout(operand.axes));
+      }
+    }
+    erase_dead_ops(nest_.op);
+  }
+
+  bool is_contiguous(const Access& read, AxisSet axes) const {
+    return llvm::any_of(axes_in(axes), [&](int axis) { return nest_.is_contiguous(read, axis); });
+  }
+
+  void pack_right(Operand right, const std::optional<Access>& read) const {
+    const int columns = lane_axis(nest_, contraction_);
+    if (read && nest_.is_contiguous(*read, columns) &&
+        (read->is_in_panels() || nest_.length(columns) <= AXLE_PANEL ||
+         nest_.points(contraction_.depth | axis_bit(columns)).bound() <=
+             unpacked_bytes / size_of(tile::dtype_of(read->buffer())))) {
+      return;
+    }
+    llvm::erase(right.axes, nest_.axes[columns]);
+    Layout layout(right.axes);
+    tile::Builder b(right.value.getLoc(), right.value.getContext());
+    b.setInsertionPointAfterValue(right.value);
+    const std::size_t panels = right.axes.size() - std::popcount(contraction_.depth & nest_.axes_of(right.value));
+    b.add_panels(nest_.variable(columns), nest_.extent(columns), panels, layout.indices, layout.extents);
+    const Value buffer = Producer(nest_.op).store(right.value, layout);
+    contraction_.fold->replaceUsesOfWith(right.value, b.read(buffer, layout.indices, layout.extents));
+  }
+
+  Nest nest_;
+  const Machine& machine_;
+  std::optional<Chain> chain_;
+  Contraction contraction_;
+};
+
+}  // namespace
+
+void prepare_dots(mlir::ModuleOp module, const Machine& machine) {
+  for (const tile::NestOp nest : nests_in(module)) Preparer(nest, machine).choose_variants();
+}
+
+}  // namespace axle::lower
