@@ -216,6 +216,7 @@ void TileLowering::lower(mlir::Block& block) {
         })
         .Case([&](tile::ReduceOp reduce) { lower_reduce(reduce); })
         .Case([&](tile::MultiplyAddOp product) { lower_multiply_add(product); })
+        .Case([&](tile::PrefixOp prefix) { lower_prefix(prefix); })
         .Case([&](tile::ScratchOp scratch) { lower_scratch(scratch); })
         .Case([&](tile::AddressOp address) { lower_address(address); })
         .Case([&](tile::PrefetchOp prefetch) { lower_prefetch(prefetch); })

@@ -95,6 +95,8 @@ llvm::SmallVector<Position> Group::operand_positions(mlir::Operation* op, const 
 
 bool is_view(mlir::Operation* op) { return mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp>(op); }
 
+bool is_serial(mlir::Operation* op) { return mlir::isa<ir::ScatterOp, ir::CumsumOp, ir::TopKOp>(op); }
+
 bool is_reduction(mlir::Operation* op) { return mlir::isa<ir::ReduceOp, ir::ExpSumOp>(op) || is_dot(op); }
 
 bool is_dot(mlir::Operation* op) { return mlir::isa<ir::DotOp, ir::ExpDotOp>(op); }

@@ -119,12 +119,23 @@ LogicalResult expand_outer_product(ir::DotOp dot, PatternRewriter& rewriter) {
   return replace(rewriter, dot, b.map(ScalarOp::multiply, factors));
 }
 
+LogicalResult widen_scatter_add(ir::ScatterOp scatter, PatternRewriter& rewriter) {
+  const DType dtype = ir::type_of(scatter).dtype;
+  if (!scatter.getAdds() || !is_narrow_float(dtype)) return failure();
+  TensorBuilder b(rewriter, scatter);
+  const Value base = b.cast(scatter.getBase(), DType::f32);
+  const Value updates = b.cast(scatter.getUpdates(), DType::f32);
+  const Value wide = ir::ScatterOp::create(rewriter, scatter.getLoc(), base.getType(), base, updates, scatter.getIds(),
+                                           scatter.getAxis(), scatter.getOver(), /*adds=*/true);
+  return replace(rewriter, scatter, b.cast(wide, dtype));
+}
+
 }  // namespace
 
 void simplify(mlir::ModuleOp module) {
   mlir::RewritePatternSet patterns(module.getContext());
   patterns.add(bypass_order).add(merge_broadcast).add(sink_broadcasts).add(drop_idle_cast).add(expand_small_power);
-  patterns.add(drop_idle_reduce).add(widen_accumulator).add(widen_dot).add(expand_outer_product);
+  patterns.add(drop_idle_reduce).add(widen_accumulator).add(widen_dot).add(expand_outer_product).add(widen_scatter_add);
   const auto config = mlir::GreedyRewriteConfig()
                           .setUseTopDownTraversal()
                           .setMaxIterations(mlir::GreedyRewriteConfig::kNoLimit)

@@ -2,6 +2,7 @@
 // reference in each element, so that results can be compared tightly whatever the program and the data.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,6 +34,9 @@ Bounded bounded_cast(const Bounded& x, DType to);
 Bounded bounded_reduce(Reduction reduction, const Bounded& x, const AxisList& axes);
 // `to` is the operands' type or a wider one.
 Bounded bounded_dot(const Bounded& a, const Bounded& b, const AxisList& axes, DType to);
+
+// For an op each of whose results is a sum of some elements of its operands, taken in any order.
+Bounded bounded_sums(const std::vector<Bounded>& operands, const std::function<Value(const std::vector<Value>&)>& op);
 
 // For what only moves elements: gathers and views.
 template <class Move>

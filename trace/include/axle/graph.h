@@ -57,6 +57,20 @@ struct Dot {
 struct Gather {
   std::string axis;
 };
+// Operands: the base, the updates and the ids. Updates apply in the row-major order of `over`, the ids' new axes.
+struct Scatter {
+  bool adds = false;
+  std::string axis;
+  std::vector<std::string> over;
+};
+struct Cumsum {
+  std::string axis;
+};
+// The positions along `axis` of the greatest elements, in order along `best`.
+struct TopK {
+  std::string axis;
+  std::string best;
+};
 // The views. The node's type says which name changes, what the order is, or which axes are appended.
 struct Rename {};
 struct Order {};
@@ -69,7 +83,7 @@ struct Composite {
 };
 
 using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Dot, Gather, Rename, Order,
-                        Broadcast, Composite>;
+                        Broadcast, Scatter, Cumsum, TopK, Composite>;
 
 struct Node {
   Op op;

@@ -55,7 +55,8 @@ typedef enum AxleCheckKind {
   AXLE_CHECK_INDEX,
   AXLE_CHECK_DIVISOR,
   AXLE_CHECK_NOT_EMPTY,
-  AXLE_CHECK_SLICE
+  AXLE_CHECK_SLICE,
+  AXLE_CHECK_TOP_K
 } AxleCheckKind;
 
 /* A condition on data that kernels test. */
