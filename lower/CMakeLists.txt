@@ -77,20 +77,28 @@ add_library(
   fusion/pieces.cc
   fusion/plan.cc
   fusion/serial_nests.cc
+  fusion/weights.cc
   import.cc
+  passes/chain_dots.cc
   passes/erase_dead_ops.cc
   passes/inline_composites.cc
   passes/insert_checks.cc
   passes/simplify.cc
+  passes/sink_gathers.cc
   passes/stream_exp_sums.cc
   pipeline.cc
   program.cc
   tiling/axis_loops.cc
+  tiling/blocked_sweep.cc
+  tiling/contraction.cc
+  tiling/dot_schedule.cc
   tiling/fold_sweep.cc
   tiling/kernel_builder.cc
   tiling/kernel_writer.cc
+  tiling/mask_bounds.cc
   tiling/nest.cc
   tiling/plan_workspace.cc
+  tiling/prepare_dots.cc
   tiling/reducer.cc
   tiling/reuse.cc
   tiling/running_sum.cc

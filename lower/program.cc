@@ -120,7 +120,7 @@ AxleTensorInfo Program::describe(std::string_view name, const TensorType& type, 
   for (const Dim& dim : type.dims) {
     axes.push_back({keep(dim.name), dim.size(), dim.extent.is_static() ? -1 : position_in(dynamic, dim.extent)});
   }
-  return {keep(name), static_cast<std::int64_t>(type.dtype), std::ssize(axes), keep(axes), nullptr, AXLE_READ_ONLY};
+  return {keep(name), static_cast<std::int64_t>(type.dtype), std::ssize(axes), keep(axes), nullptr, 0, AXLE_READ_ONLY};
 }
 
 std::int64_t Program::add_check(mlir::Operation* op) {

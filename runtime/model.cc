@@ -13,6 +13,7 @@
 #include "runtime/error.h"
 #include "runtime/files/convert.h"
 #include "runtime/files/safetensors.h"
+#include "runtime/panels.h"
 #include "runtime/shape.h"
 
 namespace axle::runtime {
@@ -121,12 +122,19 @@ void copy_elements(const Given& given, DType dtype, std::byte* out) {
   }
 }
 
-void load_param(const Given& given, const AxleTensorInfo& param, std::byte* out) {
+void load_row_major(const Given& given, const AxleTensorInfo& param, std::byte* out) {
   const std::vector<int> order = check_fit(given, param);
   if (std::ranges::is_sorted(order)) return copy_elements(given, dtype_in(param), out);
   const Buffer staged = allocate_host(bytes_of(param));
   copy_elements(given, dtype_in(param), staged.data());
   transpose(staged.data(), given.shape.extents, order, size_of(dtype_in(param)), out);
+}
+
+void load_param(const Given& given, const AxleTensorInfo& param, std::byte* out) {
+  if (param.paneled == 0) return load_row_major(given, param, out);
+  const Buffer staged = allocate_host(bytes_of(param));
+  load_row_major(given, param, staged.data());
+  pack_panels(param, staged.data(), out);
 }
 
 // Given state may be shorter than its bounds. `extents` are as in AXLE_STATE_EXTENTS, and learn from it.
@@ -182,7 +190,7 @@ LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& opt
   // Every mistake that headers show is reported before any data is read.
   for (const AxleTensorInfo& weight : weights) {
     offsets_.push_back(round_up(size, AXLE_ALIGNMENT));
-    if (weight.kind == AXLE_READ_ONLY) size = offsets_.back() + bytes_of(weight);
+    if (weight.kind == AXLE_READ_ONLY) size = offsets_.back() + (weight.paneled == 0 ? bytes_of(weight) : packed_bytes(weight));
     if (weight.data != nullptr || weight.kind == AXLE_STATE_EXTENTS) continue;
     if (weight.kind != AXLE_STATE) check_fit(given.find(weight), weight);
     unused.erase(weight.name);
@@ -206,11 +214,16 @@ LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& opt
 
 void LoadedModel::save(const std::string& path, std::vector<TensorToSave> tensors) const {
   const Buffer host = device_->download(memory_);
+  std::vector<Buffer> unpacked;
   for (std::size_t i = 0; i < offsets_.size(); ++i) {
     const AxleTensorInfo& weight = device_->program.weights[i];
     if (weight.data != nullptr || weight.kind != AXLE_READ_ONLY) continue;
-    tensors.push_back(
-        {weight.name, dtype_in(weight), shape_of(weight), std::span(host.data() + offsets_[i], bytes_of(weight))});
+    const std::byte* data = host.data() + offsets_[i];
+    if (weight.paneled != 0) {
+      unpack_panels(weight, data, unpacked.emplace_back(allocate_host(bytes_of(weight))).data());
+      data = unpacked.back().data();
+    }
+    tensors.push_back({weight.name, dtype_in(weight), shape_of(weight), std::span(data, bytes_of(weight))});
   }
   save_safetensors(path, tensors);
 }

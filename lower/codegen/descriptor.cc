@@ -66,7 +66,7 @@ class DescriptorWriter {
         return record({text(axis.name), number(axis.size), number(axis.dynamic)});
       });
       return record({text(info.name), number(info.dtype), number(info.rank), axes,
-                     info.data != nullptr ? bytes(info.data, size) : null(), number(info.kind)});
+                     info.data != nullptr ? bytes(info.data, size) : null(), number(info.paneled), number(info.kind)});
     });
   }
 

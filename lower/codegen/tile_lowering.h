@@ -73,6 +73,7 @@ class TileLowering {
 
   void lower_constant(tile::ConstantOp constant);
   void lower_reduce(tile::ReduceOp reduce);
+  void lower_multiply_add(tile::MultiplyAddOp op);
   void lower_loop(mlir::Operation* op);
   void lower_choice(mlir::Operation* op);
 

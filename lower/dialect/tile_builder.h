@@ -26,6 +26,9 @@ class Builder : public mlir::ImplicitLocOpBuilder {
   mlir::Value both(mlir::Value a, mlir::Value b);
   mlir::Value where(mlir::Value mask, mlir::Value x, mlir::Value otherwise);
 
+  // `sum` plus the products, added up over the unrolled dims that `sum` lacks.
+  mlir::Value multiply_add(mlir::Value a, mlir::Value b, mlir::Value sum);
+
   mlir::Value iota(const TileDim& dim, DType dtype);
   // x with these dims too.
   mlir::Value spread(mlir::Value x, llvm::ArrayRef<TileDim> dims);
@@ -34,6 +37,9 @@ class Builder : public mlir::ImplicitLocOpBuilder {
 
   mlir::Value fault() { return FaultOp::create(*this, BufferType::get(context, getI64Type())); }
   mlir::Value temporary(DType dtype, const Extent& elements);
+  // Adds an axis cut into panels to an access: the panel's number at `place`, and the position within it last.
+  void add_panels(mlir::Value index, const Extent& extent, std::size_t place,
+                  llvm::SmallVectorImpl<mlir::Value>& indices, llvm::SmallVectorImpl<Extent>& extents);
   // Accesses of a nest to a row-major buffer with these extents.
   mlir::Value read(mlir::Value buffer, mlir::ValueRange indices, llvm::ArrayRef<Extent> extents);
   void write(mlir::Value value, mlir::Value buffer, mlir::ValueRange indices, llvm::ArrayRef<Extent> extents,

@@ -109,9 +109,13 @@ def Tile_MapOp : Tile_Op<"map", [Pure]> {
 
 def Tile_NestOp : Tile_Op<"nest", [NoTerminator, SingleBlock, NoRegionArguments]> {
   let summary = "one fused kernel: each write happens for all values of the axes in its index";
-  let description = [{ No fold depends on an axis that some fold reduces, or on one that some write lacks. }];
+  let description = [{
+    No fold depends on an axis that some fold reduces, or on one that some write lacks; but the elements of the other
+    folds may come from one dot. A `fat` nest has a dot that is to run in tiles, with its operands prepared for that.
+  }];
+  let arguments = (ins UnitAttr:$fat);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$region attr-dict";
+  let assemblyFormat = "(`fat` $fat^)? $region attr-dict";
 }
 
 def Tile_AxisOp : Tile_Op<"axis", [HasParent<"NestOp">, AttrSizedOperandSegments]> {
@@ -201,6 +205,13 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
   let results = (outs Tile_Value:$result);
   let assemblyFormat = "$kind $input (`loose` $loose^)? attr-dict `:` functional-type($input, $result)";
   let hasVerifier = 1;
+}
+
+def Tile_MultiplyAddOp : Tile_Op<"multiply_add", [Pure, AllTypesMatch<["sum", "result"]>]> {
+  let summary = "`sum` plus the products, one after another along the unrolled dims that it lacks";
+  let arguments = (ins Tile_Value:$left, Tile_Value:$right, Tile_Value:$sum);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat = "$left `,` $right `to` $sum attr-dict `:` type($left) `,` type($right) `,` type($sum)";
 }
 
 def Tile_PrefixOp : Tile_Op<"prefix", [Pure, AllTypesMatch<["input", "result"]>]> {

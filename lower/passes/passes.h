@@ -16,11 +16,19 @@ void erase_dead_ops(mlir::Operation* root);
 // describes the checks in `program`. Later passes may then assume that indices are in range.
 void insert_checks(mlir::ModuleOp module, Program& program);
 
-// Needs no composites. Guarantees that only outputs use an axle.order, that broadcasts come as late as they can, and
-// that no reduction accumulates in a narrow float.
+// Needs no composites. Guarantees that only outputs use an axle.order, that broadcasts come as late as they can, that
+// no reduction accumulates in a narrow float, and that each dot names an axis and gives a type of 32 bits or more.
 void simplify(mlir::ModuleOp module);
 
 // Needs simplified IR without common subexpressions. A maximum m of x and the sum of exp(x - m) become one pass over x.
 void stream_exp_sums(mlir::ModuleOp module);
+
+// Where a gather picks few elements of a dot, or of a function of one, picks from the operands instead. The target's
+// logit then no longer needs the whole dot to be stored.
+void sink_gathers(mlir::ModuleOp module);
+
+// Needs streamed sums, simplified again. A dot of values with the terms of such a sum joins its pass, as an
+// axle.exp_dot, if the sum is over the scores of another dot. This is flash attention.
+void chain_dots(mlir::ModuleOp module);
 
 }  // namespace axle::lower

@@ -23,7 +23,7 @@ struct Arrange {};
 
 struct Step {
   using Op = std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
-                          graph::Reduce, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK, graph::Write,
+                          graph::Reduce, graph::Dot, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK, graph::Write,
                           graph::Concat, graph::Rename, Arrange>;
 
   Op op;

@@ -1,5 +1,8 @@
 #include "lower/tiling/axis_loops.h"
 
+#include <utility>
+
+#include <axle/abi.h>
 #include <llvm/ADT/StringSet.h>
 
 namespace axle::lower {
@@ -28,6 +31,7 @@ AxisLoops::AxisLoops(KernelBuilder& b, const Nest& nest, const Schedule& schedul
       nest_(nest),
       schedule_(schedule),
       row_start_(std::move(row_start)),
+      tilings_(schedule.axes),
       steps_(nest.axes.size()),
       blocks_(nest.axes.size()) {
   llvm::StringSet<> taken;
@@ -38,7 +42,7 @@ AxisLoops::AxisLoops(KernelBuilder& b, const Nest& nest, const Schedule& schedul
   }
 }
 
-void AxisLoops::over_grid(llvm::function_ref<void()> body) {
+void AxisLoops::over_grid(llvm::function_ref<void()> body, AxisSet except) {
   const llvm::SmallVector<int> grid = schedule_.in_order(nest_.grid);
   Value task = b_.task();
   for (const int axis : llvm::reverse(grid)) {
@@ -47,7 +51,7 @@ void AxisLoops::over_grid(llvm::function_ref<void()> body) {
     blocks_[axis] = count == 1 ? b_.integer(0) : b_.subtract(task, b_.multiply(outer, b_.extent(count)));
     task = outer;
   }
-  over(grid, {}, [&](const Carries&) {
+  over(schedule_.in_order(nest_.grid & ~except), {}, [&](const Carries&) {
     for (const int axis : schedule_.in_order(~nest_.grid)) {
       if (tiling(axis).is_single_step) take_only_step(axis);
     }
@@ -66,9 +70,8 @@ Carries AxisLoops::over(llvm::ArrayRef<int> axes, const Carries& carries, Body b
 }
 
 Carries AxisLoops::over_range(int axis, const Range& range, Carries carries, Body body) {
-  const AxisTiling& tiled = tiling(axis);
-  const auto run = [&](Value begin, Value end, Value limit, bool is_main) {
-    const std::int64_t unroll = is_main ? tiled.unroll : 1;
+  const AxisTiling tiled = tiling(axis);
+  const auto run = [&](Value begin, Value end, Value limit, std::int64_t unroll, bool is_main) {
     carries = b_.repeat(begin, end, unroll * tiled.group(), carries, [&](Value position, const Carries& current) {
       take_step(axis, position, unroll, limit, is_main);
       return body(current);
@@ -80,16 +83,23 @@ Carries AxisLoops::over_range(int axis, const Range& range, Carries carries, Bod
     const Value lanes = b_.integer(tiled.run);
     begin =
         b_.minimum(b_.add(begin, b_.map(ScalarOp::remainder, {b_.subtract(lanes, past_alignment), lanes})), range.end);
-    run(range.begin, begin, begin, /*is_main=*/false);
-  } else if (tiled.slack() > 0 || divides(axis, tiled.step())) {
-    run(begin, range.end, tiled.slack() > 0 ? valid_range(axis).end : Value(), /*is_main=*/true);
+    run(range.begin, begin, begin, 1, /*is_main=*/false);
+  } else if (tiled.slack() > 0 || (range.is_regular && divides(axis, tiled.step()))) {
+    run(begin, range.end, tiled.slack() > 0 ? valid_range(axis).end : Value(), tiled.unroll, /*is_main=*/true);
     return carries;
   }
-  const Value step = b_.integer(tiled.step());
-  const Value middle =
-      b_.add(begin, b_.multiply(b_.map(ScalarOp::divide, {b_.subtract(range.end, begin), step}), step));
-  run(begin, middle, Value(), /*is_main=*/true);
-  run(middle, range.end, past_alignment || !divides(axis, tiled.group()) ? range.end : Value(), /*is_main=*/false);
+  const auto run_whole = [&](std::int64_t unroll, bool is_main) {
+    const Value step = b_.integer(unroll * tiled.group());
+    const Value end = b_.add(begin, b_.multiply(b_.map(ScalarOp::divide, {b_.subtract(range.end, begin), step}), step));
+    run(std::exchange(begin, end), end, Value(), unroll, is_main);
+  };
+  run_whole(tiled.unroll, /*is_main=*/true);
+  if (tiled.tail_unroll > 1) run_whole(tiled.tail_unroll, /*is_main=*/false);
+  const bool is_whole = tiled.group() == 1 || (!past_alignment && range.is_regular && divides(axis, tiled.group()));
+  // A tail step as long as the known remainder leaves nothing.
+  const bool is_done = is_whole && range.is_regular && tiled.tail_unroll > 1 && nest_.extent(axis).is_static() &&
+                       nest_.extent(axis).constant() % tiled.step() == tiled.tail_unroll && has_axis(nest_.grid, axis);
+  if (!is_done) run(begin, range.end, is_whole ? Value() : range.end, 1, /*is_main=*/false);
   return carries;
 }
 
@@ -139,7 +149,7 @@ void AxisLoops::take_step(int axis, Value position, std::int64_t unroll, Value l
   const AxisTiling& tiled = tiling(axis);
   Step step;
   step.repeats = repeats;
-  if (unroll > 1) step.dims.push_back(dim(axis, Role::unroll));
+  if (unroll > 1) step.dims.push_back({dim(axis, Role::unroll).name, unroll});
   if (tiled.threads > 1) step.dims.push_back(dim(axis, Role::threads));
   step.start = tiled.slack() > 0 ? b_.subtract(position, misalignment(axis, valid_range(axis).begin)) : position;
   step.run_start = b_.add(step.start, relative(axis, step.dims, DType::i64));
@@ -189,11 +199,21 @@ Value AxisLoops::index(int axis, DType dtype) {
   return b_.add(b_.cast(steps_[axis].start, dtype), relative(axis, steps_[axis].dims, dtype));
 }
 
+Value AxisLoops::panel_index(int axis, ScalarOp op) {
+  const Step& step = steps_[axis];
+  const Value width = b_.integer(AXLE_PANEL);
+  // Steps that divide a panel stay within one, and then their runs are at fixed distances.
+  if (AXLE_PANEL % tiling(axis).step() != 0) return b_.map(op, {step.run_start, width});
+  const Value first = b_.map(op, {step.start, width});
+  return op == ScalarOp::divide ? first
+                                : b_.add(first, relative(axis, llvm::ArrayRef(step.dims).drop_back(), DType::i64));
+}
+
 Value AxisLoops::relative(int axis, llvm::ArrayRef<TileDim> dims, DType dtype) {
   Value sum = b_.integer(0, dtype);
   const auto add = [&](Role role, std::int64_t scale) {
-    if (!llvm::is_contained(dims, dim(axis, role))) return;
-    sum = b_.add(sum, b_.multiply(b_.iota(dim(axis, role), dtype), b_.integer(scale, dtype)));
+    const auto* found = std::ranges::find(dims, dim(axis, role).name, &TileDim::name);
+    if (found != dims.end()) sum = b_.add(sum, b_.multiply(b_.iota(*found, dtype), b_.integer(scale, dtype)));
   };
   add(Role::threads, tiling(axis).run);
   add(Role::run, 1);

@@ -35,10 +35,13 @@ Value KernelBuilder::extent(const Extent& extent) {
   return capture(outer);
 }
 
-Value KernelBuilder::scratch(DType dtype, std::int64_t elements) {
+Value KernelBuilder::scratch(DType dtype, std::int64_t elements, llvm::StringRef name) {
+  Value& buffer = scratch_[name];
+  if (buffer && !name.empty()) return buffer;
   const InsertionGuard guard(*this);
   setInsertionPointToStart(written_.kernel->getBody());
-  return tile::ScratchOp::create(*this, tile::BufferType::get(context, tile::scalar_type(context, dtype)), elements);
+  return buffer = tile::ScratchOp::create(*this, tile::BufferType::get(context, tile::scalar_type(context, dtype)),
+                                          elements);
 }
 
 Value KernelBuilder::load(const Address& place) {

@@ -5,6 +5,7 @@
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
+#include "lower/tiling/blocked_sweep.h"
 #include "lower/tiling/fold_sweep.h"
 #include "lower/tiling/running_sum.h"
 
@@ -48,7 +49,14 @@ class KernelWriter {
       b_.setInsertionPointToStart(mlir::scf::IfOp::create(b_, is_clear, /*withElseRegion=*/false).thenBlock());
     }
     loops_.aligns_stores = nest_.folds.empty();
-    loops_.over_grid([&] { write_sweeps(); });
+    if (const std::optional<Blocking>& blocking = schedule_.blocking) {
+      const auto element = [&](Value scalar) { return tile_of(scalar); };
+      loops_.over_grid(
+          [&] { write_blocked_sweep(b_, loops_, nest_, schedule_, *blocking, element, [&] { write_results(); }); },
+          axis_bit(blocking->rows));
+    } else {
+      loops_.over_grid([&] { write_sweeps(); });
+    }
     const auto [bytes, operations] = bytes_and_operations(nest_);
     return std::move(b_).finish(bytes, operations);
   }
@@ -68,9 +76,17 @@ class KernelWriter {
     sweeps_done_ = 0;
     loops_.aligns_stores = nest_.folds.empty();
     for (const Sweep& sweep : nest_.folds) {
-      write_fold_sweep(b_, loops_, nest_, schedule_, sweep, [&](Value scalar) { return tile_of(scalar); });
+      write_folds(sweep);
       ++sweeps_done_;
     }
+    write_results();
+  }
+
+  void write_folds(const Sweep& sweep) {
+    write_fold_sweep(b_, loops_, nest_, schedule_, sweep, [&](Value scalar) { return tile_of(scalar); });
+  }
+
+  void write_results() {
     loops_.aligns_stores = true;
     separate_serial_accesses();
     for (const Sweep& sweep : nest_.writes) {
@@ -114,6 +130,10 @@ class KernelWriter {
         .Case([&](tile::AxisOp axis) { return loops_.index(nest_.number_of(axis), DType::i64); })
         .Case([&](tile::ExtentOp extent) { return b_.extent(extent.getExtent()); })
         .Case([&](tile::ConstantOp) { return b_.clone(*op)->getResult(0); })
+        .Case([&](tile::FoldOp dot) {
+          write_folds(nest_.nested.front());
+          return b_.recall(dot.getResult(0));
+        })
         .Case([&](tile::ReadOp) {
           const Address place = address(Access(op));
           prefetch(Access(op), place);
@@ -161,9 +181,13 @@ class KernelWriter {
     const Value buffer = b_.capture(access.buffer());
     for (const int axis : axes_in(axes)) {
       const Step& step = loops_.step(axis);
-      if (step.run && nest_.is_contiguous(access, axis)) {
-        return {buffer, b_.add(offset(access, axis), step.run_start), step.run, loops_.mask_of(axes)};
-      }
+      if (!step.run || !nest_.is_contiguous(access, axis)) continue;
+      const Value start = offset(access, -1, [&](Value index) {
+        if (paneled_axis(index) != nest_.variable(axis))
+          return index == nest_.variable(axis) ? step.run_start : tile_of(index);
+        return loops_.panel_index(axis, index.getDefiningOp<tile::MapOp>().getKind());
+      });
+      return {buffer, start, step.run, loops_.mask_of(axes)};
     }
     return {buffer, offset(access, -1), {}, loops_.mask_of(axes)};
   }
@@ -196,7 +220,9 @@ class KernelWriter {
     if (loops.empty() || !loops_.step(loops.back()).repeats || (is_cached && age > 1)) return;
     const std::optional<Extent> stride = access.stride_along(nest_.variable(loops.back()));
     if (!stride) return;
-    const Extent near = machine_.prefetch_bytes / size_of(tile::dtype_of(access.buffer()));
+    // A step of a fat dot takes whole rows of a panel, and little time.
+    const Extent near =
+        machine_.prefetch_bytes * (tile::NestOp(nest_.op).getFat() ? 4 : 1) / size_of(tile::dtype_of(access.buffer()));
     const Extent distance = Extent::max(near, *stride * (tiling(loops.back()).step() * (is_cached ? 1 : 2)));
     tile::PrefetchOp::create(b_, place.buffer, b_.add(place.offset, b_.extent(distance)), is_cached);
   }

@@ -9,11 +9,12 @@ using mlir::Value;
 
 bool is(tile::FoldOp fold, std::string_view reducer) { return std::string_view(fold.getReducer()) == reducer; }
 bool is(tile::FoldOp fold, Reduction reduction) { return is(fold, name_of(reduction)); }
+bool adds(tile::FoldOp fold) { return is(fold, Reduction::sum) || is(fold, dot_reducer); }
 bool finds_position(tile::FoldOp fold) { return is(fold, Reduction::argmax) || is(fold, Reduction::argmin); }
 
 // The op that combines the first members of two states.
 ScalarOp combiner_of(tile::FoldOp fold) {
-  if (is(fold, Reduction::sum)) return ScalarOp::add;
+  if (adds(fold)) return ScalarOp::add;
   return is(fold, Reduction::min) || is(fold, Reduction::argmin) ? ScalarOp::minimum : ScalarOp::maximum;
 }
 
@@ -45,12 +46,32 @@ class Absorber {
   Tuple exp_sum(const Tuple& state, const Tuple& elements) {
     const Value shift = clamp_to_finite(
         b_, combine(ScalarOp::maximum, state.empty() ? Value() : state[0], elements[0], /*loose=*/true));
-    const auto term = [&](const Tuple& element) {
-      const Value exp = b_.map(ScalarOp::exp, b_.subtract(element[0], shift));
-      return element.size() == 1 ? exp : b_.multiply(exp, element[1]);
-    };
-    const Value old = state.empty() ? Value() : term(state);
-    return {shift, combine(ScalarOp::add, old, term(elements))};
+    const auto exp_of = [&](Value x) { return b_.map(ScalarOp::exp, b_.subtract(x, shift)); };
+    const Value terms = exp_of(elements[0]);
+    const auto old = [&](std::size_t i) { return state.empty() ? Value() : b_.multiply(state[i], exp_of(state[0])); };
+    if (elements.size() == 1) return {shift, combine(ScalarOp::add, old(1), terms)};
+    Tuple result = {shift, products(old(1), terms, elements[1])};
+    if (elements.size() == 2) return result;
+    const DType dtype = tile::dtype_of(terms);
+    const Value is_seen = b_.map(ScalarOp::not_equal, {elements[0], neutral(b_, ScalarOp::maximum, dtype)});
+    result.push_back(products(old(2), terms, b_.where(is_seen, elements[2], neutral(b_, ScalarOp::add, dtype))));
+    return result;
+  }
+
+  // `old`, if there is one, plus all the products.
+  Value products(Value old, Value x, Value y) {
+    const Value zero = neutral(b_, ScalarOp::add, tile::dtype_of(x));
+    x = b_.spread(b_.where(mask_, x, zero), dims_);
+    y = b_.where(mask_, y, zero);
+    tile::Dims left;
+    for (const tile::TileDim& dim : llvm::concat<const tile::TileDim>(tile::dims_of(x), tile::dims_of(y))) {
+      if (dim.kind != tile::TileDim::Kind::unrolled || !llvm::is_contained(dims_, dim)) left.push_back(dim);
+    }
+    const auto rest =
+        llvm::filter_to_vector(dims_, [&](const tile::TileDim& dim) { return llvm::is_contained(left, dim); });
+    if (old && rest.empty()) return b_.multiply_add(x, y, b_.spread(old, left));
+    const Value part = b_.reduce(ScalarOp::add, b_.multiply_add(x, y, b_.spread(zero, left)), rest);
+    return old ? b_.add(part, old) : part;
   }
 
  private:
@@ -63,7 +84,8 @@ class Absorber {
 
 tile::FoldOp create_fold(tile::Builder& b, std::string_view reducer, mlir::ValueRange inputs, mlir::ValueRange axes) {
   llvm::SmallVector<mlir::Type> states(inputs.getTypes());
-  if (reducer == exp_sum_reducer) states.assign(2, inputs[0].getType());
+  if (reducer == exp_sum_reducer) states.resize(std::max<std::size_t>(2, inputs.size()), inputs[0].getType());
+  if (reducer == dot_reducer) states.resize(1);
   return tile::FoldOp::create(b, states, reducer, inputs, axes);
 }
 
@@ -87,7 +109,7 @@ Tuple identity_of(tile::Builder& b, tile::FoldOp fold) {
   const DType dtype = tile::dtype_of(fold.getResult(0));
   Tuple state = {neutral(b, combiner_of(fold), dtype)};
   if (finds_position(fold)) state.push_back(neutral(b, ScalarOp::minimum, DType::i32));
-  if (is(fold, exp_sum_reducer)) state.push_back(neutral(b, ScalarOp::add, dtype));
+  state.resize(fold.getNumResults(), neutral(b, ScalarOp::add, dtype));
   return state;
 }
 
@@ -96,16 +118,28 @@ Tuple absorb(tile::Builder& b, tile::FoldOp fold, const Tuple& state, const Tupl
   Absorber absorber(b, dims, mask);
   if (is(fold, exp_sum_reducer)) return absorber.exp_sum(state, elements);
   if (finds_position(fold)) return absorber.position_of_best(combiner_of(fold), state, elements);
-  return {absorber.combine(combiner_of(fold), state.empty() ? Value() : state[0], elements[0])};
+  const Value old = state.empty() ? Value() : state[0];
+  return {elements.size() == 1 ? absorber.combine(combiner_of(fold), old, elements[0])
+                               : absorber.products(old, elements[0], elements[1])};
+}
+
+llvm::SmallVector<Value> inputs_behind(tile::FoldOp fold, std::size_t member) {
+  const mlir::OperandRange inputs = fold.getInputs();
+  return is(fold, exp_sum_reducer) ? inputs.take_front(std::min(member + 1, inputs.size())) : inputs;
+}
+
+bool is_product(mlir::Operation* op) {
+  auto fold = mlir::dyn_cast<tile::FoldOp>(op);
+  return fold && is(fold, dot_reducer) && fold.getInputs().size() == 2;
 }
 
 bool accumulates_error(tile::FoldOp fold) {
-  return is_float(tile::dtype_of(fold.getResult(0))) && (is(fold, Reduction::sum) || is(fold, exp_sum_reducer));
+  return is_float(tile::dtype_of(fold.getResult(0))) && (adds(fold) || is(fold, exp_sum_reducer));
 }
 
 std::int64_t cost_of(tile::FoldOp fold) {
   if (is(fold, exp_sum_reducer)) return 3 + tile::cost_of(ScalarOp::exp, tile::dtype_of(fold.getResult(0)));
-  return finds_position(fold) ? 6 : 1;
+  return finds_position(fold) ? 6 : static_cast<std::int64_t>(fold.getInputs().size());
 }
 
 }  // namespace axle::lower

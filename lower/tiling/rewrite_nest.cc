@@ -1,5 +1,7 @@
 #include "lower/tiling/rewrite_nest.h"
 
+#include <mlir/Dialect/SCF/IR/SCF.h>
+
 #include "lower/passes/passes.h"
 
 namespace axle::lower {
@@ -34,6 +36,21 @@ Value Producer::pass(Value value, const Layout& layout) {
   const Value buffer = store(value, layout);
   b.setInsertionPointAfterValue(value);
   return b.read(buffer, layout.indices, layout.extents);
+}
+
+std::pair<tile::NestOp, tile::NestOp> choose_at_call(tile::NestOp nest, llvm::ArrayRef<AtLeast> conditions) {
+  if (llvm::any_of(conditions, [](const AtLeast& c) { return c.value.bound() < c.least.least(); }))
+    return {nullptr, nest};
+  tile::Builder b(nest.getLoc(), nest);
+  Value holds;
+  for (const auto& [value, least] : conditions) {
+    if (value.least() < least.bound())
+      holds = b.both(holds, b.map(ScalarOp::greater_equal, {b.extent(value), b.extent(least)}));
+  }
+  if (!holds) return {nest, nullptr};
+  auto choice = mlir::scf::IfOp::create(b, holds, /*withElseRegion=*/true);
+  nest->moveBefore(choice.elseYield());
+  return {mlir::cast<tile::NestOp>(choice.getThenBodyBuilder().clone(*nest)), nest};
 }
 
 }  // namespace axle::lower

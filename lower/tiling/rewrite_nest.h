@@ -36,4 +36,13 @@ class Producer {
   mlir::IRMapping mapping_;
 };
 
+struct AtLeast {
+  Extent value;
+  Extent least;
+};
+
+// The nest for calls in which all the conditions hold, and the one for other calls. One is `nest` itself, and the other
+// a copy behind a guard, or null if the extents' bounds decide.
+std::pair<tile::NestOp, tile::NestOp> choose_at_call(tile::NestOp nest, llvm::ArrayRef<AtLeast> conditions);
+
 }  // namespace axle::lower

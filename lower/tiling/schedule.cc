@@ -9,6 +9,7 @@
 #include <axle/limits.h>
 #include <llvm/Support/MathExtras.h>
 
+#include "lower/tiling/dot_schedule.h"
 #include "lower/tiling/reducer.h"
 #include "lower/tiling/reuse.h"
 
@@ -353,6 +354,7 @@ class Scheduler {
   }
 
   void align_stores() {
+    if (llvm::any_of(accesses_, [](const Access& access) { return access.is_in_panels(); })) return;
     // Addresses would decide the order of a running sum, and which task has which column of a serial nest.
     if (nest_.running_sum || nest_.serial != 0) return;
     constexpr std::int64_t least_groups = 16;
@@ -397,7 +399,10 @@ std::int64_t Schedule::tile_points(const Nest& nest, AxisSet set) const {
   return count;
 }
 
-Schedule schedule_nest(const Nest& nest, const Machine& machine) { return Scheduler(nest, machine).take(); }
+Schedule schedule_nest(const Nest& nest, const Machine& machine) {
+  std::optional<Schedule> schedule = schedule_dots(nest, machine);
+  return schedule ? *std::move(schedule) : Scheduler(nest, machine).take();
+}
 
 std::int64_t element_cost(mlir::Operation* op) {
   if (auto fold = mlir::dyn_cast<tile::FoldOp>(op)) return cost_of(fold);

@@ -6,6 +6,10 @@
 
 namespace axle::lower {
 
+// Gives each dot, alone or in a chain, a fat variant, a thin one, or both and a choice at each call. Operands that
+// would be computed many times, or that lie badly for a fat dot, are first stored by nests of their own.
+void prepare_dots(mlir::ModuleOp module, const Machine& machine);
+
 // Where a nest's reductions vary from row to row only through a gathered id, a CPU reduces each distinct row once.
 void reuse_gathered_rows(mlir::ModuleOp module, const Machine& machine);
 

@@ -35,7 +35,7 @@ class UpdateGenerator {
   Value move(const Value& x) {
     const Value other = random_.one_in(3) ? terms_[0] : any();
     const std::string axis = random_.pick(dims_).name;
-    switch (random_.below(11)) {
+    switch (random_.below(13)) {
       case 0:
         return x + sum(other, axis);
       case 1:
@@ -53,6 +53,10 @@ class UpdateGenerator {
       case 7:
         return cumsum(x, axis);
       case 8:
+        return x - dot(rename(other, "j", "k"), rename(any(), "i", "k"), "k");
+      case 9:
+        return write(x, dot(other, ids_, "i"), "i", max(ids_));
+      case 10:
         // It fails for some data.
         return other + 1000 / (sum(x) % 7 + 1);
       default:

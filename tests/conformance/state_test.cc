@@ -194,6 +194,30 @@ TEST_P(State, ADynamicAxisHasItsLastUpdatesExtent) {
               HasSubstr("axis 'batch' of output 'cache' depends on state"));
 }
 
+TEST_P(State, AttentionReadsTheCacheThatADotJustFilled) {
+  // Keys of zeros weigh all values alike, and each value is 64 times its input.
+  const auto decoder = [](Builder b) {
+    const Value x = b.input("x", f32, {{"token", up_to(40)}, {"channel", 64}});
+    const Value keys = b.state("keys", f32, {{"key", up_to(100)}, {"depth", 64}});
+    const Value values = b.state_like("values", keys);
+    const auto append = [&](const Value& cache, const char* weight) {
+      const Value fresh = dot(x, b.param(weight, f32, {{"channel", 64}, {"depth", 64}}), "channel");
+      const Value longer = concat("key", cache, rename(fresh, "token", "key"));
+      b.update(cache, longer);
+      return longer;
+    };
+    const Value k = append(keys, "to_keys");
+    const Value v = append(values, "to_values");
+    b.output("y", round(mean(nn::attention(rename(x, "channel", "depth"), k, v, "depth", "key"))));
+  };
+  const auto weight = [](Real value) { return Array(f32, {{"channel", 64}, {"depth", 64}}, {value}); };
+  const auto tokens = [](int count, Real value) { return Array(f32, {{"token", count}, {"channel", 64}}, {value}); };
+  ASSERT_NO_FATAL_FAILURE(load(decoder, {{"to_keys", weight(0)}, {"to_values", weight(1)}}));
+  EXPECT_THAT(call({tokens(31, 1)}), ElementsAre(64));
+  EXPECT_THAT(call({tokens(1, 33)}), ElementsAre(128));
+  EXPECT_THAT(call({tokens(32, 4)}), ElementsAre(192));
+}
+
 TEST_P(State, GivenStateMustFitItsBounds) {
   const auto module = trace_module(appender);
   AXLE_ASSERT_OK(module);

@@ -49,6 +49,12 @@ struct Reduce {
   Reduction reduction;
   std::vector<std::string> axes;
 };
+// Sums the products of two operands of one type, which is the node's or a narrower one.
+struct Dot {
+  std::vector<std::string> axes;
+  // A product whose left factor is 0 is 0, even if the right one is infinite or NaN.
+  bool skips_zeros = false;
+};
 // Operands: the table and the ids.
 struct Gather {
   std::string axis;
@@ -85,8 +91,8 @@ struct Composite {
   NodeId result = no_node;
 };
 
-using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Gather, Rename, Order, Broadcast,
-                        Scatter, Cumsum, TopK, Write, Concat, Composite>;
+using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Dot, Gather, Rename, Order,
+                        Broadcast, Scatter, Cumsum, TopK, Write, Concat, Composite>;
 
 struct Node {
   Op op;

@@ -1,0 +1,43 @@
+// The roles that a nest's axes play in a dot.
+#pragma once
+
+#include <optional>
+
+#include "lower/tiling/nest.h"
+
+namespace axle::lower {
+
+// `left` varies along batch, rows and depth, and `right` along batch, columns and depth.
+struct Contraction {
+  tile::FoldOp fold;
+  mlir::Value left;
+  mlir::Value right;
+  AxisSet batch = 0;
+  AxisSet rows = 0;
+  AxisSet columns = 0;
+  AxisSet depth = 0;
+};
+
+// A dot whose results are the scores of a reduction over `keys`, as in attention. Keys are among its rows if they can
+// be; its columns are then the queries.
+struct Chain {
+  Contraction scores;
+  AxisSet keys = 0;
+  // The axes that an exp_sum's last weight adds to those of the scores.
+  AxisSet values = 0;
+};
+
+// For a nest whose only fold is a dot. The columns are the side that best fills a vector.
+std::optional<Contraction> as_contraction(const Nest& nest);
+std::optional<Chain> as_chain(const Nest& nest);
+
+// The read that gives an operand, perhaps through a cast.
+std::optional<Access> read_behind(mlir::Value operand);
+
+// Whether the operand is a weight that lies as a CPU wants its right operand, with this axis in lanes.
+bool is_packed_weight(const Nest& nest, mlir::Value operand, int axis);
+
+// The one of `columns` that goes in lanes.
+int lane_axis(const Nest& nest, const Contraction& contraction);
+
+}  // namespace axle::lower
