@@ -190,7 +190,8 @@ LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& opt
   // Every mistake that headers show is reported before any data is read.
   for (const AxleTensorInfo& weight : weights) {
     offsets_.push_back(round_up(size, AXLE_ALIGNMENT));
-    if (weight.kind == AXLE_READ_ONLY) size = offsets_.back() + (weight.paneled == 0 ? bytes_of(weight) : packed_bytes(weight));
+    if (weight.kind == AXLE_READ_ONLY)
+      size = offsets_.back() + (weight.paneled == 0 ? bytes_of(weight) : packed_bytes(weight));
     if (weight.data != nullptr || weight.kind == AXLE_STATE_EXTENTS) continue;
     if (weight.kind != AXLE_STATE) check_fit(given.find(weight), weight);
     unused.erase(weight.name);

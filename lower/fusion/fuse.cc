@@ -198,8 +198,8 @@ void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, St
       add_source(input, tile::ArgumentOp::create(b, buffer_of(input), argument++, input.getName()));
     } else if (auto param = mlir::dyn_cast<ir::ParamOp>(op)) {
       const TensorType& layout = weights.layout_of(param.getName());
-      storage[param].push_back(
-          {weight_buffer(b, layout.dtype, weights.position_of(param.getName()), param.getName()), &layout, false, weights.paneled_axis_of(param)});
+      storage[param].push_back({weight_buffer(b, layout.dtype, weights.position_of(param.getName()), param.getName()),
+                                &layout, false, weights.paneled_axis_of(param)});
     } else if (auto update = mlir::dyn_cast<ir::UpdateOp>(op)) {
       const TensorType& layout = weights.layout_of(update.getName());
       storage[update.getValue()].push_back({b.temporary(layout.dtype, layout.element_count()), &layout});

@@ -34,7 +34,8 @@ bool can_overwrite(Operation* step, Value old, Value fresh) {
   auto op = mlir::dyn_cast<tile::NestOp>(step);
   if (!op) return false;
   // A contraction may keep partial sums in its result.
-  if (llvm::any_of(op.getOps<tile::FoldOp>(), [](tile::FoldOp fold) { return std::string_view(fold.getReducer()) == dot_reducer; }))
+  if (llvm::any_of(op.getOps<tile::FoldOp>(),
+                   [](tile::FoldOp fold) { return std::string_view(fold.getReducer()) == dot_reducer; }))
     return false;
   const Nest nest(op);
   const auto write = llvm::find_if(nest.accesses, [&](const Access& access) { return access.buffer() == fresh; });

@@ -23,8 +23,8 @@ struct Arrange {};
 
 struct Step {
   using Op = std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
-                          graph::Reduce, graph::Dot, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK, graph::Write,
-                          graph::Concat, graph::Rename, Arrange>;
+                          graph::Reduce, graph::Dot, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK,
+                          graph::Write, graph::Concat, graph::Rename, Arrange>;
 
   Op op;
   // Positions of earlier steps.

@@ -49,7 +49,7 @@ typedef struct AxleTensorInfo {
   /* Zero, or 1 + an axis that kernels expect cut into panels: the param then lies as [panel, the other axes,
    * AXLE_PANEL], with zeros after the axis's end. */
   int64_t paneled;
-  int64_t kind;     /* AxleWeightKind */
+  int64_t kind; /* AxleWeightKind */
 } AxleTensorInfo;
 
 /* A number times some of a function's dynamic extents. */
