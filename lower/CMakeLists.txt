@@ -45,10 +45,12 @@ add_library(
   codegen/tile_memory.cc
   compiler.cc
   cpu/cpu.cc
+  cuda/block_dot.cc
   cuda/cuda.cc
   cuda/emulate.cc
   cuda/gpu_kernels.cc
   cuda/ptxas.cc
+  cuda/staged_operand.cc
   dialect/axle.cc
   dialect/axle_verify.cc
   dialect/tile.cc
@@ -66,6 +68,7 @@ add_library(
   pipeline.cc
   program.cc
   tiling/axis_loops.cc
+  tiling/block_contraction.cc
   tiling/fold_sweep.cc
   tiling/kernel_builder.cc
   tiling/kernel_writer.cc

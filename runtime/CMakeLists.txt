@@ -17,6 +17,7 @@ add_library(axle_runtime STATIC
   cuda/fiber.cc
   cuda/gpu.cc
   cuda/launcher.cc
+  cuda/warp_matrices.cc
   files/convert.cc
   files/file.cc
   files/json.cc

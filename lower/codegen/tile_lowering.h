@@ -25,10 +25,21 @@ class TileLowering {
   // Writes one task of a kernel at the builder's insertion point.
   void lower(tile::KernelOp kernel, mlir::Value task, mlir::ValueRange arguments);
 
- protected:
+  // For the lowerings of a target's own ops.
   void lower(mlir::Block& block);
   void bind(mlir::Value scalar, mlir::Value lowered) { registers_[scalar] = {lowered}; }
+  mlir::Value scalar(mlir::Value value) const { return registers_.at(value).front(); }
+  mlir::Value apply(const ScalarOpCall& call, mlir::ValueRange operands) {
+    return emit_scalar_op(b, call, operands, features_);
+  }
+  mlir::Value index(std::int64_t value) { return integer_constant(b, b.getI64Type(), value); }
+  mlir::Value advance(mlir::Value pointer, mlir::Type element, mlir::Value offset);
+  mlir::Value are_aligned(llvm::ArrayRef<Run> runs, std::int64_t bytes);
+  // A scalar or an aligned vector, if `condition` is null or holds. A load gives zeros otherwise.
+  mlir::Value load_if(mlir::Value condition, mlir::Type type, mlir::Value address, unsigned alignment = 0);
+  void store_if(mlir::Value condition, mlir::Value value, mlir::Value address, unsigned alignment = 0);
 
+ protected:
   // Ops that are no part of every kernel.
   virtual void lower_other(mlir::Operation* op);
 
@@ -40,17 +51,6 @@ class TileLowering {
   virtual Registers load_runs(mlir::VectorType type, llvm::ArrayRef<Run> runs);
   virtual void store_runs(llvm::ArrayRef<mlir::Value> values, llvm::ArrayRef<Run> runs);
   virtual bool has_gathers() const { return true; }
-
-  mlir::Value scalar(mlir::Value value) const { return registers_.at(value).front(); }
-  mlir::Value apply(const ScalarOpCall& call, mlir::ValueRange operands) {
-    return emit_scalar_op(b, call, operands, features_);
-  }
-  mlir::Value index(std::int64_t value) { return integer_constant(b, b.getI64Type(), value); }
-  mlir::Value advance(mlir::Value pointer, mlir::Type element, mlir::Value offset);
-  mlir::Value are_aligned(llvm::ArrayRef<Run> runs, std::int64_t bytes);
-  // A scalar or an aligned vector, if `condition` is null or holds. A load gives zeros otherwise.
-  mlir::Value load_if(mlir::Value condition, mlir::Type type, mlir::Value address, unsigned alignment = 0);
-  void store_if(mlir::Value condition, mlir::Value value, mlir::Value address, unsigned alignment = 0);
 
   mlir::ImplicitLocOpBuilder& b;
 

@@ -1,5 +1,6 @@
 // The emulated target takes the very module that becomes PTX, and replaces only what a host lacks: special registers,
-// barriers, shuffles and shared memory. Each goes through the AxleEmulatedThread.
+// barriers, shuffles, shared memory, asynchronous copies and matrix instructions. Each goes through the
+// AxleEmulatedThread.
 #include <cstddef>
 
 #include <llvm/IR/IRBuilder.h>
@@ -70,6 +71,38 @@ class ThreadRewriter {
     }
   }
 
+  // A matrix instruction's registers are passed in memory, which all such calls share.
+  llvm::Value* matrix_register(unsigned number) {
+    constexpr unsigned most_registers = 10;
+    if (registers_ == nullptr) {
+      llvm::IRBuilder<> entry(&function_.getEntryBlock().front());
+      registers_ = entry.CreateAlloca(llvm::ArrayType::get(b_.getInt32Ty(), most_registers));
+    }
+    return b_.CreateConstGEP1_64(b_.getInt32Ty(), registers_, number);
+  }
+
+  llvm::Value* matrix_results(llvm::IntrinsicInst& call, unsigned first) {
+    llvm::Value* results = llvm::PoisonValue::get(call.getType());
+    for (const unsigned i : llvm::seq(call.getType()->getStructNumElements())) {
+      llvm::Value* result = b_.CreateLoad(call.getType()->getStructElementType(i), matrix_register(first + i));
+      results = b_.CreateInsertValue(results, result, i);
+    }
+    return results;
+  }
+
+  llvm::Value* load_matrices(llvm::IntrinsicInst& call, bool is_transposed) {
+    call_back(offsetof(AxleEmulatedThread, load_matrices), b_.getVoidTy(),
+              {matrix_register(0), call.getArgOperand(0), b_.getInt64(is_transposed ? 1 : 0)});
+    return matrix_results(call, 0);
+  }
+
+  llvm::Value* multiply_matrices(llvm::IntrinsicInst& call, AxleDType dtype) {
+    for (const unsigned i : llvm::seq(call.arg_size())) b_.CreateStore(call.getArgOperand(i), matrix_register(i));
+    call_back(offsetof(AxleEmulatedThread, multiply_matrices), b_.getVoidTy(),
+              {matrix_register(0), b_.getInt64(dtype)});
+    return matrix_results(call, call.arg_size() - call.getType()->getStructNumElements());
+  }
+
   llvm::Value* replace(llvm::IntrinsicInst& call) {
     switch (call.getIntrinsicID()) {
       case llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x:
@@ -88,6 +121,23 @@ class ThreadRewriter {
             {b_.CreateBitCast(call.getArgOperand(1), b_.getInt32Ty()), b_.CreateXor(lane, call.getArgOperand(2))});
         return b_.CreateBitCast(bits, call.getType());
       }
+      case llvm::Intrinsic::nvvm_cp_async_cg_shared_global_16_s:
+        return call_back(
+            offsetof(AxleEmulatedThread, copy_async), b_.getVoidTy(),
+            {call.getArgOperand(0), call.getArgOperand(1), b_.CreateZExt(call.getArgOperand(2), b_.getInt64Ty())});
+      case llvm::Intrinsic::nvvm_cp_async_commit_group:
+        return call_back(offsetof(AxleEmulatedThread, commit_copies), b_.getVoidTy(), {});
+      case llvm::Intrinsic::nvvm_cp_async_wait_group:
+        return call_back(offsetof(AxleEmulatedThread, wait_for_copies), b_.getVoidTy(),
+                         {b_.CreateZExt(call.getArgOperand(0), b_.getInt64Ty())});
+      case llvm::Intrinsic::nvvm_ldmatrix_sync_aligned_m8n8_x4_b16:
+        return load_matrices(call, /*is_transposed=*/false);
+      case llvm::Intrinsic::nvvm_ldmatrix_sync_aligned_m8n8_x4_trans_b16:
+        return load_matrices(call, /*is_transposed=*/true);
+      case llvm::Intrinsic::nvvm_mma_m16n8k16_row_col_bf16:
+        return multiply_matrices(call, AXLE_BF16);
+      case llvm::Intrinsic::nvvm_mma_m16n8k16_row_col_f32_f32:
+        return multiply_matrices(call, AXLE_F16);
       case llvm::Intrinsic::nvvm_ex2_approx:
         return b_.CreateUnaryIntrinsic(llvm::Intrinsic::exp2, call.getArgOperand(0));
       default:
@@ -98,6 +148,7 @@ class ThreadRewriter {
   llvm::Function& function_;
   llvm::IRBuilder<> b_;
   llvm::Value* thread_;
+  llvm::Value* registers_ = nullptr;
 };
 
 }  // namespace

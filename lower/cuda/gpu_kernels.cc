@@ -8,6 +8,7 @@
 #include "lower/codegen/llvm.h"
 #include "lower/codegen/shuffles.h"
 #include "lower/codegen/tile_lowering.h"
+#include "lower/cuda/block_dot.h"
 #include "lower/cuda/cuda.h"
 
 namespace axle::lower {
@@ -22,6 +23,8 @@ using tile::TileDim;
 // How many values of each thread cross between warps at a time, which bounds shared memory.
 constexpr std::size_t exchanged_values = 4;
 
+constexpr MathFeatures gpu_features = {.fma = true, .nvptx = true};
+
 template <class Op>
 Value special_register(mlir::ImplicitLocOpBuilder& b, mlir::Type type) {
   return arith::IndexCastUIOp::create(b, type, Op::create(b, gpu::Dimension::x));
@@ -30,7 +33,7 @@ Value special_register(mlir::ImplicitLocOpBuilder& b, mlir::Type type) {
 class GpuLowering final : public TileLowering {
  public:
   GpuLowering(mlir::ImplicitLocOpBuilder& builder, tile::KernelOp kernel)
-      : TileLowering(builder, {.fma = true, .nvptx = true}),
+      : TileLowering(builder, gpu_features),
         shared_name_(shared_symbol(kernel.getSymName())),
         threads_(static_cast<std::int64_t>(kernel.getThreads())),
         thread_(special_register<gpu::ThreadIdOp>(b, b.getI32Type())) {}
@@ -51,6 +54,18 @@ class GpuLowering final : public TileLowering {
   }
   Value thread_bits(std::int64_t mask) { return arith::AndIOp::create(b, thread_, word(mask)); }
   static std::int64_t bits_of(const TileDim& dim) { return (dim.size - 1) * dim.stride; }
+
+  Value shared_address() {
+    return LLVM::AddressOfOp::create(b, LLVM::LLVMPointerType::get(b.getContext(), shared_memory), shared_name_);
+  }
+
+  void lower_other(mlir::Operation* op) override {
+    auto dot = mlir::dyn_cast<tile::BlockDotOp>(op);
+    if (!dot) return TileLowering::lower_other(op);
+    const lanes::Emitter emitter = {b, gpu_features};
+    const ThreadBlock block = {*this, {emitter, thread_}, static_cast<int>(threads_), shared_address()};
+    shared_bytes_ = std::max(shared_bytes_, lower_block_dot(block, dot));
+  }
 
   Value thread_position(const TileDim& dim) override {
     return arith::DivUIOp::create(b, thread_bits(bits_of(dim)), word(dim.stride));
@@ -80,8 +95,7 @@ class GpuLowering final : public TileLowering {
     const DType stored = call.to == DType::boolean ? DType::u8 : call.to;
     const mlir::Type type = register_type(b.getContext(), stored);
     shared_bytes_ = std::max(shared_bytes_, std::ssize(values) * threads_ * size_of(stored));
-    const Value shared =
-        LLVM::AddressOfOp::create(b, LLVM::LLVMPointerType::get(b.getContext(), shared_memory), shared_name_);
+    const Value shared = shared_address();
     const auto slot = [&](std::size_t value, Value thread, std::int64_t offset) {
       return advance(advance(shared, type, thread), type, word(static_cast<std::int64_t>(value) * threads_ + offset));
     };

@@ -209,6 +209,33 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
   }];
 }
 
+def Tile_BlockDotOp : Tile_Op<"block_dot", [NoTerminator, SingleBlock, AttrSizedOperandSegments]> {
+  let summary = "a tile of a matrix product, which all the threads of a GPU task compute together";
+  let description = [{
+    The tile has `rows` by `columns` sums, each over all points below `depths`. An operand is a buffer, the offset of
+    its first element, how many of its rows or columns exist, the stride of those, and a stride for each of `depths`.
+
+    Shared memory has no room for the tile, so the region runs once for each half of its rows. It takes the number of
+    the half's first row and a buffer of sums whose rows are `pitch()` apart. Sums start afresh after `restart`
+    terms, unless that is 0.
+  }];
+  let arguments = (ins Tile_Buffer:$left, I64:$left_offset, I64:$left_count, I64:$left_stride,
+                       Variadic<I64>:$left_depth_strides, Tile_Buffer:$right, I64:$right_offset, I64:$right_count,
+                       I64:$right_stride, Variadic<I64>:$right_depth_strides, Variadic<I64>:$depths, I64Attr:$rows,
+                       I64Attr:$columns, I64Attr:$restart);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $rows `by` $columns `restart` $restart `over` `[` $depths `]`
+    $left `[` $left_offset `]` $left_count `apart` $left_stride `[` $left_depth_strides `]` `,`
+    $right `[` $right_offset `]` $right_count `apart` $right_stride `[` $right_depth_strides `]`
+    attr-dict `:` qualified(type($left)) `,` qualified(type($right)) $region
+  }];
+  let extraClassDeclaration = [{
+    // The padding puts the rows that a warp stores together in different banks.
+    std::int64_t pitch() { return static_cast<std::int64_t>(getColumns()) + 8; }
+  }];
+}
+
 def Tile_PrefetchOp : Tile_Op<"prefetch"> {
   let summary = "asks for the memory at `offset`, which need not exist; `far` keeps it out of the nearest cache";
   let arguments = (ins Tile_Buffer:$buffer, Tile_Value:$offset, UnitAttr:$far);

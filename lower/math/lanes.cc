@@ -112,7 +112,7 @@ Lanes Lanes::constant(double number) const {
 Lanes operator+(Operand a, Operand b) { return arithmetic<arith::AddFOp, arith::AddIOp>(a, b); }
 Lanes operator-(Operand a, Operand b) { return arithmetic<arith::SubFOp, arith::SubIOp>(a, b); }
 Lanes operator*(Operand a, Operand b) { return arithmetic<arith::MulFOp, arith::MulIOp>(a, b); }
-Lanes operator/(Operand a, Operand b) { return binary<arith::DivFOp>(a, b); }
+Lanes operator/(Operand a, Operand b) { return arithmetic<arith::DivFOp, arith::DivUIOp>(a, b); }
 Lanes operator%(Operand a, Operand b) { return binary<arith::RemUIOp>(a, b); }
 Lanes operator&(Operand a, Operand b) { return binary<arith::AndIOp>(a, b); }
 Lanes operator|(Operand a, Operand b) { return binary<arith::OrIOp>(a, b); }

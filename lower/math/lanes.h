@@ -65,7 +65,7 @@ class Operand {
   double number_ = 0;
 };
 
-// Integers wrap. They compare and shift right as signed numbers; `%` takes them as unsigned.
+// Integers wrap. They compare and shift right as signed numbers; `/` and `%` take them as unsigned.
 Lanes operator+(Operand a, Operand b);
 Lanes operator-(Operand a, Operand b);
 Lanes operator*(Operand a, Operand b);

@@ -1,9 +1,12 @@
 // Runs a CUDA kernel on the host. Each warp runs alone from one barrier to the next, and each of its threads alone from
-// one shuffle to the next, so a missing barrier gives a wrong result in at least one of the two orders.
+// one instruction of the whole warp to the next, so a missing barrier gives a wrong result in at least one of the two
+// orders.
 #include "runtime/cuda/emulated_kernel.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <utility>
@@ -11,13 +14,13 @@
 
 #include "runtime/buffer.h"
 #include "runtime/cuda/fiber.h"
+#include "runtime/cuda/warp_matrices.h"
 #include "runtime/error.h"
 #include "runtime/float_environment.h"
 
 namespace axle::runtime::cuda {
 namespace {
 
-constexpr i64 warp_size = 32;
 constexpr i64 most_threads = 1024;
 constexpr i64 most_shared_bytes = 48 << 10;
 constexpr i64 most_blocks = 3;
@@ -25,11 +28,20 @@ constexpr i64 widest_access = 16;
 // Shared memory is followed by this much poison, which must survive the block.
 constexpr i64 shared_margin = 1024;
 
-enum class Stop { exited, at_barrier, at_shuffle, faulted };
+enum class Stop { exited, at_barrier, at_shuffle, at_load, at_multiply, faulted };
 
 const char* describe(Stop stop) {
-  return stop == Stop::exited ? "has exited" : stop == Stop::at_barrier ? "waits at a barrier" : "waits at a shuffle";
+  constexpr std::array texts = {"has exited",        "waits at a barrier", "waits at a shuffle",
+                                "waits at ldmatrix", "waits at mma.sync",  "has faulted"};
+  return texts[static_cast<std::size_t>(stop)];
 }
+
+// A cp.async that no wait has covered yet.
+struct Copy {
+  void* to;
+  std::array<std::byte, widest_access> bytes;
+  i64 group;
+};
 
 class Multiprocessor;
 
@@ -42,6 +54,10 @@ struct Thread : AxleEmulatedThread {
   std::uint32_t sent = 0;
   std::uint32_t lane = 0;
   std::uint32_t received = 0;
+  MatrixOperands operands;
+  i64 variant = 0;  // the last argument of the matrix instruction
+  std::vector<Copy> copies;
+  i64 committed_groups = 0;
 
   void pause(Stop reason) {
     stop = reason;
@@ -77,6 +93,11 @@ class Multiprocessor {
     thread->barrier = barrier;
     thread->shuffle = shuffle;
     thread->access = access;
+    thread->copy_async = copy_async;
+    thread->commit_copies = commit_copies;
+    thread->wait_for_copies = wait_for_copies;
+    thread->load_matrices = stop_to_load;
+    thread->multiply_matrices = stop_to_multiply;
     threads_.push_back(std::move(thread));
   }
 
@@ -87,6 +108,7 @@ class Multiprocessor {
     for (const auto& thread : threads) {
       thread->block = block;
       thread->block_count = blocks;
+      thread->copies.clear();
     }
     const i64 warps = kernel_->threads / warp_size;
     do {
@@ -101,9 +123,22 @@ class Multiprocessor {
   void run_warp(std::span<const std::unique_ptr<Thread>> warp) {
     while (true) {
       for (i64 i = 0; i < warp_size && !fault_; ++i) warp[in_order(i, warp_size)]->fiber.resume();
-      if (!stopped_together(warp) || warp[0]->stop != Stop::at_shuffle) return;
-      for (const auto& thread : warp) thread->received = warp[thread->lane]->sent;
+      const Thread& first = *warp[0];
+      if (!stopped_together(warp) || first.stop == Stop::exited || first.stop == Stop::at_barrier) return;
+      if (first.stop == Stop::at_shuffle) {
+        for (const auto& thread : warp) thread->received = warp[thread->lane]->sent;
+      } else if (first.stop == Stop::at_load) {
+        load_matrices(operands_of(warp), first.variant != 0);
+      } else {
+        multiply_matrices(operands_of(warp), static_cast<DType>(first.variant));
+      }
     }
+  }
+
+  static WarpOperands operands_of(std::span<const std::unique_ptr<Thread>> warp) {
+    WarpOperands operands;
+    std::ranges::transform(warp, operands.begin(), &Thread::operands);
+    return operands;
   }
 
   // Threads that stop for different reasons would wait for one another forever.
@@ -151,13 +186,65 @@ class Multiprocessor {
 
   static void access(AxleEmulatedThread* self, const void* pointer, i64 bytes) noexcept {
     auto& thread = *static_cast<Thread*>(self);
-    const Address address = address_of(pointer);
-    if (!thread.owner->is_allocated(address, bytes)) {
+    check_allocated(thread, pointer, bytes);
+    check_aligned(thread, pointer, bytes);
+  }
+
+  // The copy may land at any time until its wait, so meanwhile its place holds neither the old bytes nor the new.
+  static void copy_async(AxleEmulatedThread* self, void* to, const void* from, i64 bytes) noexcept {
+    auto& thread = *static_cast<Thread*>(self);
+    if (bytes > widest_access) trap(thread, launch_failed, "copies ", bytes, " bytes at once");
+    check_shared(thread, to);
+    check_allocated(thread, from, bytes);
+    check_aligned(thread, from, widest_access);
+    thread.copies.push_back({to, {}, thread.committed_groups});
+    std::memcpy(thread.copies.back().bytes.data(), from, bytes);
+    std::fill_n(static_cast<std::byte*>(to), widest_access, poison);
+  }
+
+  static void commit_copies(AxleEmulatedThread* self) noexcept { ++static_cast<Thread*>(self)->committed_groups; }
+
+  static void wait_for_copies(AxleEmulatedThread* self, i64 groups_left) noexcept {
+    auto& thread = *static_cast<Thread*>(self);
+    const auto pending = std::ranges::lower_bound(thread.copies, thread.committed_groups - groups_left, {}, &Copy::group);
+    for (const Copy& copy : std::span(thread.copies.begin(), pending)) std::memcpy(copy.to, &copy.bytes, widest_access);
+    thread.copies.erase(thread.copies.begin(), pending);
+  }
+
+  static void stop_to_load(AxleEmulatedThread* self, std::uint32_t* registers, const void* row, i64 transposed) noexcept {
+    auto& thread = *static_cast<Thread*>(self);
+    check_shared(thread, row);
+    thread.operands = {registers, static_cast<const std::byte*>(row)};
+    thread.variant = transposed;
+    thread.pause(Stop::at_load);
+  }
+
+  static void stop_to_multiply(AxleEmulatedThread* self, std::uint32_t* registers, i64 dtype) noexcept {
+    auto& thread = *static_cast<Thread*>(self);
+    thread.operands = {registers};
+    thread.variant = dtype;
+    thread.pause(Stop::at_multiply);
+  }
+
+  static void check_allocated(Thread& thread, const void* pointer, i64 bytes) {
+    if (!thread.owner->is_allocated(address_of(pointer), bytes)) {
       trap(thread, illegal_address, "accesses ", bytes, " bytes outside every device allocation");
     }
-    if ((address & (std::min(bytes, widest_access) - 1)) != 0) {
+  }
+
+  static void check_aligned(Thread& thread, const void* pointer, i64 bytes) {
+    if ((address_of(pointer) & (std::min(bytes, widest_access) - 1)) != 0) {
       trap(thread, misaligned_address, "accesses ", bytes, " bytes at a misaligned address");
     }
+  }
+
+  // Copies and matrix rows are both 16 bytes long.
+  static void check_shared(Thread& thread, const void* pointer) {
+    const Address begin = address_of(thread.shared);
+    if (!AddressRange{begin, begin + thread.owner->kernel_->shared_bytes}.holds(address_of(pointer), widest_access)) {
+      trap(thread, illegal_address, "accesses ", widest_access, " bytes outside the block's shared memory");
+    }
+    check_aligned(thread, pointer, widest_access);
   }
 
   // The fiber is never resumed.

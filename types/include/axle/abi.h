@@ -104,6 +104,14 @@ typedef struct AxleEmulatedThread {
   uint32_t (*shuffle)(struct AxleEmulatedThread* self, uint32_t value, uint32_t lane);
   /* Called before each access to global memory, so that a misaligned or stray one faults as it would on a GPU. */
   void (*access)(struct AxleEmulatedThread* self, const void* address, int64_t bytes);
+  /* cp.async: 16 bytes of shared memory get `bytes` from global memory and then zeros, but not before a wait. */
+  void (*copy_async)(struct AxleEmulatedThread* self, void* to, const void* from, int64_t bytes);
+  void (*commit_copies)(struct AxleEmulatedThread* self);
+  void (*wait_for_copies)(struct AxleEmulatedThread* self, int64_t groups_left);
+  /* A warp calls these two together. ldmatrix.m8n8.x4.b16 fills 4 registers. mma.m16n8k16 takes the 4 of A, the 2 of B
+   * and the 4 of C, and puts D in place of C; `dtype` is AXLE_F16 or AXLE_BF16. */
+  void (*load_matrices)(struct AxleEmulatedThread* self, uint32_t* registers, const void* row, int64_t transposed);
+  void (*multiply_matrices)(struct AxleEmulatedThread* self, uint32_t* registers, int64_t dtype);
 } AxleEmulatedThread;
 
 /* A CUDA kernel is found in its image by name and takes each argument as a 64-bit parameter. It strides over its tasks,

@@ -1,0 +1,298 @@
+// Slices of both operands pass through a ring of stages in shared memory: while the warps multiply one, the next two
+// are on their way. The warps stand in two rows, and the threads of each in 8 rows of 4, as mma.sync has them.
+#include "lower/cuda/block_dot.h"
+
+#include <mlir/Dialect/GPU/IR/GPUDialect.h>
+#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
+#include <mlir/Dialect/Vector/IR/VectorOps.h>
+
+#include "lower/cuda/cuda.h"
+#include "lower/dialect/tile_builder.h"
+
+namespace axle::lower {
+namespace {
+
+namespace LLVM = mlir::LLVM;
+namespace NVVM = mlir::NVVM;
+using lanes::Lanes;
+using mlir::Value;
+
+constexpr int stages = 3;
+// Of one row of a slice. Three stages of 128 rows and 128 columns then fill the static shared memory.
+constexpr int slice_bytes = 64;
+constexpr int warp_size = warp_threads;
+constexpr int warp_rows = 2;
+constexpr int lane_rows = 8;
+constexpr int lane_columns = 4;
+// One ldmatrix.x4 loads a square of this side, as four matrices of half of it.
+constexpr int fragment_side = 16;
+constexpr int matrix_side = 8;
+
+// The rows, or the columns, of which a thread has sums: `count` of them, in runs that alternate with those of the other
+// `lanes` threads along that side of its warp.
+struct Share {
+  Lanes first() const { return warp_start + lane * run; }
+  int distance(int i) const { return i / run * run * lanes + i % run; }
+
+  Lanes warp_start;
+  Lanes lane;
+  int lanes;
+  int count;
+  int run;
+};
+
+int bytes_of(Value buffer) { return static_cast<int>(size_of(tile::dtype_of(buffer))); }
+
+int slice_depth(tile::BlockDotOp dot) {
+  const auto [least, most] = std::minmax({bytes_of(dot.getLeft()), bytes_of(dot.getRight())});
+  return std::max(slice_bytes / most, static_cast<int>(widest_access_bytes) / least);
+}
+
+// How many adjacent elements of an operand a thread takes from shared memory at once, without ldmatrix.
+int read_length(const StagedOperand& operand) { return size_of(operand.dtype()) == 8 ? 2 : 4; }
+
+class BlockDot {
+ public:
+  BlockDot(const ThreadBlock& block, tile::BlockDotOp dot)
+      : block_(block),
+        b_(block.thread.builder()),
+        dot_(dot),
+        dtype_(tile::dtype_of(dot.getBody()->getArgument(1))),
+        has_matrices_(is_narrow_float(tile::dtype_of(dot.getLeft())) &&
+                      dot.getLeft().getType() == dot.getRight().getType() && dtype_ == DType::f32),
+        depth_(slice_depth(dot)),
+        left_(block,
+              {dot.getLeft(), dot.getLeftOffset(), dot.getLeftCount(), dot.getLeftStride(), dot.getLeftDepthStrides(),
+               static_cast<int>(dot.getRows())},
+              depth_, 0, has_matrices_),
+        right_(block,
+               {dot.getRight(), dot.getRightOffset(), dot.getRightCount(), dot.getRightStride(),
+                dot.getRightDepthStrides(), static_cast<int>(dot.getColumns())},
+               depth_, left_.bytes(), has_matrices_),
+        rows_(share(left_, static_cast<int>(dot.getRows()) / warp_rows, warp() / warp_columns(), lane() / lane_columns,
+                    lane_rows, /*matrix_run=*/1)),
+        columns_(share(right_, static_cast<int>(dot.getColumns()) / warp_columns(), warp() % warp_columns(),
+                       lane() % lane_columns, lane_columns, /*matrix_run=*/2)) {}
+
+  std::int64_t lower() {
+    hand_over(sum_slices());
+    return std::max(std::int64_t{stages} * stage_bytes(), dot_.pitch() * half_rows() * size_of(dtype_));
+  }
+
+ private:
+  Lanes warp() const { return block_.thread / warp_size; }
+  Lanes lane() const { return block_.thread % warp_size; }
+  int warp_columns() const { return block_.threads / warp_size / warp_rows; }
+  int half_rows() const { return rows_.count * rows_.lanes; }
+  int stage_bytes() const { return left_.bytes() + right_.bytes(); }
+  mlir::Type sum_type() const { return register_type(b_.getContext(), dtype_); }
+  int sum_number(int row, int column) const { return row * columns_.count + column; }
+
+  Share share(const StagedOperand& operand, int warp_width, Lanes warp, Lanes lane, int lanes, int matrix_run) const {
+    const int count = warp_width / lanes;
+    const int run = operand.runs_along_depth() ? 1 : std::min(read_length(operand), count);
+    return {warp * warp_width, lane, lanes, count, has_matrices_ ? matrix_run : run};
+  }
+
+  // Step s fetches slice s and multiplies the slice fetched two steps before. Its barrier says both that this one has
+  // arrived for every thread, and that all are done with the stage that is overwritten next.
+  Registers sum_slices() {
+    const Lanes slices = (block_.lowered(dot_.getDepths().back()) + (depth_ - 1)) / depth_;
+    Lanes steps = slices;
+    for (const Value extent : dot_.getDepths().drop_back()) steps = steps * block_.lowered(extent);
+    const int count = rows_.count * columns_.count;
+    const Value zero = mlir::arith::ConstantOp::create(b_, b_.getZeroAttr(sum_type()));
+    const int restart = static_cast<int>(dot_.getRestart()) / depth_;
+
+    // The carries are the sums, the totals of those before the last restart, and the offset of the stage to fill.
+    Registers carries(restart > 0 ? 2 * count : count, zero);
+    carries.push_back(block_.thread.constant(0).value());
+    carries = block_.repeat(steps + (stages - 1), 1, carries, [&](Lanes step, Registers sums) {
+      const Lanes filled = step.with(sums.pop_back_val());
+      const Lanes oldest = select(filled < (stages - 1) * stage_bytes(), filled + stage_bytes(), 0);
+      NVVM::CpAsyncWaitGroupOp::create(b_, stages - 2);
+      mlir::gpu::BarrierOp::create(b_);
+      block_.when(step < steps, [&] { fetch(block_.bytes_after(block_.shared, filled), step, slices); });
+      NVVM::CpAsyncCommitGroupOp::create(b_);
+      const Registers recent(llvm::ArrayRef(sums).take_front(count));
+      const Registers updated = block_.when(step >= stages - 1, recent, [&] {
+        const Value stage = block_.bytes_after(block_.shared, oldest);
+        return has_matrices_ ? multiply_matrices(stage, recent) : multiply_elements(stage, recent);
+      });
+      llvm::copy(updated, sums.begin());
+      if (restart > 0) {
+        sums = block_.when(step % restart == 0, sums, [&] {
+          Registers restarted(count, zero);
+          llvm::append_range(restarted, add_halves(sums));
+          return restarted;
+        });
+      }
+      sums.push_back(oldest.value());
+      return sums;
+    });
+    carries.pop_back();
+    return restart > 0 ? add_halves(carries) : carries;
+  }
+
+  Registers add_halves(llvm::ArrayRef<Value> values) const {
+    const std::size_t half = values.size() / 2;
+    return llvm::map_to_vector<4>(llvm::seq(half), [&](std::size_t i) {
+      return block_.lowering.apply({ScalarOp::add, dtype_, dtype_}, {values[i], values[half + i]});
+    });
+  }
+
+  // The last summed axis is cut into `slices`, and the steps run through those for each point of the others.
+  void fetch(Value stage, Lanes step, Lanes slices) {
+    const mlir::ValueRange depths = dot_.getDepths();
+    llvm::SmallVector<Lanes> indices(depths.size(), step);
+    for (std::size_t i = depths.size() - 1; i > 0; --i) {
+      const Lanes extent = i + 1 == depths.size() ? slices : block_.lowered(depths[i]);
+      indices[i - 1] = indices[i] / extent;
+      indices[i] = indices[i] - indices[i - 1] * extent;
+    }
+    indices.back() = indices.back() * depth_;
+    const bool are_whole = tile::known_integer(depths.back()).value_or(1) % depth_ == 0;
+    const Lanes count = are_whole ? block_.thread.constant(depth_)
+                                  : to_integer(at_most(block_.lowered(depths.back()) - indices.back(), depth_), 32);
+    left_.fetch(stage, indices, count);
+    right_.fetch(stage, indices, count);
+  }
+
+  // The squares of a warp's part of an operand at `depth`, four registers each. The second and the fourth are 8 further
+  // across, and the last two 8 deeper. Each eight threads name the lines of one register's matrix.
+  Registers load_fragments(const StagedOperand& operand, const Share& share, Value stage, int depth) {
+    const Lanes matrix = lane() / matrix_side;
+    const Lanes line = lane() % matrix_side;
+    const Lanes across = share.warp_start + matrix % 2 * matrix_side;
+    const Lanes deep = matrix / 2 * matrix_side + depth;
+    const bool is_transposed = !operand.runs_along_depth();
+    const auto type = LLVM::LLVMStructType::getLiteral(b_.getContext(), llvm::SmallVector<mlir::Type>(4, line.element()));
+    Registers registers;
+    for (int further = 0; further < share.count * share.lanes; further += fragment_side) {
+      const Value address = is_transposed ? operand.address(stage, across, further, deep + line)
+                                          : operand.address(stage, across + line, further, deep);
+      const Value square = NVVM::LdMatrixOp::create(
+          b_, type, address, 4, is_transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
+          NVVM::LdStMatrixShapeAttr::get(b_.getContext(), matrix_side, matrix_side), NVVM::LdStMatrixEltType::B16);
+      for (const std::int64_t i : llvm::seq(4)) {
+        Value pair = LLVM::ExtractValueOp::create(b_, square, i);
+        if (operand.dtype() == DType::f16)
+          pair = LLVM::BitcastOp::create(b_, mlir::VectorType::get(2, b_.getF16Type()), pair);
+        registers.push_back(pair);
+      }
+    }
+    return registers;
+  }
+
+  // One mma.sync updates two rows by two columns of each thread's sums.
+  Registers multiply_matrices(Value stage, Registers sums) {
+    const NVVM::MMATypes operands = left_.dtype() == DType::f16 ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
+    const auto type = LLVM::LLVMStructType::getLiteral(b_.getContext(), llvm::SmallVector<mlir::Type>(4, sum_type()));
+    for (int depth = 0; depth < depth_; depth += fragment_side) {
+      const Registers left = load_fragments(left_, rows_, stage, depth);
+      const Registers right = load_fragments(right_, columns_, stage, depth);
+      for (int row = 0; row < rows_.count; row += 2) {
+        for (int column = 0; column < columns_.count; column += 2) {
+          const std::array places = {sum_number(row, column), sum_number(row, column + 1), sum_number(row + 1, column),
+                                     sum_number(row + 1, column + 1)};
+          const int a = row / 2 * 4;
+          const int b = column / 4 * 4 + column / 2 % 2;
+          const Value product = NVVM::MmaOp::create(
+              b_, type, llvm::ArrayRef(left).slice(a, 4), mlir::ValueRange{right[b], right[b + 2]},
+              llvm::map_to_vector(places, [&](int place) { return sums[place]; }),
+              llvm::ArrayRef<std::int64_t>{fragment_side, matrix_side, fragment_side}, std::nullopt, std::nullopt,
+              std::array{operands, operands}, std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+          for (const std::int64_t i : llvm::seq(4)) sums[places[i]] = LLVM::ExtractValueOp::create(b_, product, i);
+        }
+      }
+    }
+    return sums;
+  }
+
+  // A thread's share of an operand at each of `terms` depths in turn, in the type of the sums.
+  Registers load_elements(const StagedOperand& operand, const Share& share, Value stage, Lanes depth, int terms) {
+    const int depth_run = operand.runs_along_depth() ? terms : 1;
+    const auto type = mlir::VectorType::get({std::max(share.run, depth_run)}, operand.element());
+    const DType stored = operand.dtype() == DType::boolean ? DType::u8 : operand.dtype();
+    Registers elements(static_cast<std::size_t>(share.count) * terms);
+    for (int term = 0; term < terms; term += depth_run) {
+      for (int i = 0; i < share.count; i += share.run) {
+        const Value address = operand.address(stage, share.first(), share.distance(i), depth + term);
+        const Value run = block_.lowering.load_if({}, type, address, type.getNumElements() * size_of(stored));
+        for (const int j : llvm::seq(static_cast<int>(type.getNumElements()))) {
+          const Value element = block_.lowering.apply({ScalarOp::cast, stored, operand.dtype()},
+                                                      mlir::vector::ExtractOp::create(b_, run, j).getResult());
+          elements[term * share.count + i + (depth_run > 1 ? j * share.count : j)] =
+              block_.lowering.apply({ScalarOp::cast, operand.dtype(), dtype_}, element);
+        }
+      }
+    }
+    return elements;
+  }
+
+  Registers multiply_elements(Value stage, const Registers& before) {
+    const int terms = std::min(read_length(left_), read_length(right_));
+    return block_.repeat(block_.thread.constant(depth_), terms, before, [&](Lanes depth, Registers sums) {
+      const Registers left = load_elements(left_, rows_, stage, depth, terms);
+      const Registers right = load_elements(right_, columns_, stage, depth, terms);
+      for (const int term : llvm::seq(terms)) {
+        for (const int row : llvm::seq(rows_.count)) {
+          for (const int column : llvm::seq(columns_.count)) {
+            const Lanes x = depth.with(left[term * rows_.count + row]);
+            const Lanes y = depth.with(right[term * columns_.count + column]);
+            Value& sum = sums[sum_number(row, column)];
+            sum = (is_float(dtype_) ? multiply_add(x, y, x.with(sum)) : x * y + x.with(sum)).value();
+          }
+        }
+      }
+      return sums;
+    });
+  }
+
+  // Each row of warps in turn leaves its sums where the stages were, and all threads run the region on them. The next
+  // task begins with a barrier.
+  void hand_over(const Registers& sums) {
+    block_.repeat(block_.thread.constant(warp_rows * half_rows()), half_rows(), {}, [&](Lanes half, const Registers&) {
+      mlir::gpu::BarrierOp::create(b_);
+      block_.when(rows_.warp_start == half, [&] { store_sums(sums); });
+      mlir::gpu::BarrierOp::create(b_);
+      block_.lowering.bind(dot_.getBody()->getArgument(0), to_integer(half, 64).value());
+      block_.lowering.bind(dot_.getBody()->getArgument(1), block_.shared);
+      block_.lowering.lower(*dot_.getBody());
+      return Registers();
+    });
+  }
+
+  void store_sums(llvm::ArrayRef<Value> sums) {
+    const int pitch = static_cast<int>(dot_.pitch());
+    const int bytes = static_cast<int>(size_of(dtype_));
+    const Lanes offset = rows_.lane * (rows_.run * pitch) + columns_.first();
+    const Value first = block_.bytes_after(block_.shared, offset * bytes);
+    for (const int row : llvm::seq(rows_.count)) {
+      for (int column = 0; column < columns_.count; column += columns_.run) {
+        const Value run = mlir::vector::FromElementsOp::create(b_, mlir::VectorType::get(columns_.run, sum_type()),
+                                                               sums.slice(sum_number(row, column), columns_.run));
+        const Value address =
+            block_.bytes_after(first, (rows_.distance(row) * pitch + columns_.distance(column)) * bytes);
+        block_.lowering.store_if({}, run, address, std::min<int>(columns_.run * bytes, widest_access_bytes));
+      }
+    }
+  }
+
+  const ThreadBlock& block_;
+  mlir::ImplicitLocOpBuilder& b_;
+  tile::BlockDotOp dot_;
+  DType dtype_;  // of the sums
+  bool has_matrices_;
+  int depth_;  // of a slice
+  StagedOperand left_;
+  StagedOperand right_;
+  Share rows_;
+  Share columns_;
+};
+
+}  // namespace
+
+std::int64_t lower_block_dot(const ThreadBlock& block, tile::BlockDotOp dot) { return BlockDot(block, dot).lower(); }
+
+}  // namespace axle::lower

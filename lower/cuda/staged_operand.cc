@@ -1,0 +1,140 @@
+#include "lower/cuda/staged_operand.h"
+
+#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/Dialect/Vector/IR/VectorOps.h>
+
+#include "lower/cuda/cuda.h"
+#include "lower/dialect/tile_builder.h"
+
+namespace axle::lower {
+namespace {
+
+namespace scf = mlir::scf;
+using lanes::Lanes;
+using mlir::Value;
+
+constexpr int piece_bytes = widest_access_bytes;
+// This many pieces span all the banks of shared memory.
+constexpr int bank_pieces = 8;
+
+}  // namespace
+
+Value ThreadBlock::bytes_after(Value pointer, lanes::Operand bytes) const {
+  return lowering.advance(pointer, thread.builder().getI8Type(), bytes.value_like(thread));
+}
+
+Registers ThreadBlock::repeat(Lanes end, int step, const Registers& carries, Body body) const {
+  mlir::ImplicitLocOpBuilder& b = thread.builder();
+  const Value begin = end.constant(0).value();
+  auto loop = scf::ForOp::create(b, begin, end.value(), end.constant(step).value(), carries,
+                                 [](mlir::OpBuilder&, mlir::Location, Value, mlir::ValueRange) {});
+  const mlir::OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToEnd(loop.getBody());
+  scf::YieldOp::create(b, body(end.with(loop.getInductionVar()), Registers(loop.getRegionIterArgs())));
+  return loop.getResults();
+}
+
+Registers ThreadBlock::when(Lanes condition, const Registers& otherwise, llvm::function_ref<Registers()> body) const {
+  mlir::ImplicitLocOpBuilder& b = thread.builder();
+  auto choice = scf::IfOp::create(b, mlir::ValueRange(otherwise).getTypes(), condition.value(), true);
+  const mlir::OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(choice.thenBlock());
+  scf::YieldOp::create(b, body());
+  b.setInsertionPointToStart(choice.elseBlock());
+  scf::YieldOp::create(b, otherwise);
+  return choice.getResults();
+}
+
+void ThreadBlock::when(Lanes condition, llvm::function_ref<void()> body) const {
+  mlir::ImplicitLocOpBuilder& b = thread.builder();
+  auto choice = scf::IfOp::create(b, condition.value(), /*withElseRegion=*/false);
+  const mlir::OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(choice.thenBlock());
+  body();
+}
+
+StagedOperand::StagedOperand(const ThreadBlock& block, const DotOperand& source, int depth, int start, bool for_matrices)
+    : block_(block),
+      source_(source),
+      depth_(depth),
+      start_(start),
+      element_bytes_(static_cast<int>(size_of(dtype()))),
+      piece_length_(piece_bytes / element_bytes_),
+      element_(register_type(source.buffer.getContext(), dtype() == DType::boolean ? DType::u8 : dtype())),
+      runs_along_depth_(tile::known_integer(source.stride) != 1),
+      is_swizzled_(for_matrices || runs_along_depth_) {}
+
+// Neighbouring threads read the same position of eight lines in a row. Permuting the pieces of each line puts those in
+// different banks, with no padding.
+Value StagedOperand::place(Value stage, Lanes line, Lanes position) const {
+  const int permuted = is_swizzled_ ? std::min(line_length() / piece_length_, bank_pieces) : 1;
+  const int alike_lines = bank_pieces / permuted;
+  const Lanes swizzled = position ^ (line / alike_lines % permuted * piece_length_);
+  return block_.bytes_after(block_.bytes_after(stage, (line * line_length() + swizzled) * element_bytes_), start_);
+}
+
+Value StagedOperand::address(Value stage, Lanes across, int further, Lanes depth) const {
+  if (runs_along_depth_) return block_.bytes_after(place(stage, across, depth), further * depth_ * element_bytes_);
+  if (is_swizzled_) return place(stage, depth, across + further);
+  return block_.bytes_after(place(stage, depth, across), further * element_bytes_);
+}
+
+StagedOperand::Piece StagedOperand::piece(Value stage, Value first, Lanes depth_count, Lanes round) const {
+  const int line_pieces = line_length() / piece_length_;
+  const int round_lines = block_.threads / line_pieces;
+  const Lanes line = block_.thread / line_pieces + round * round_lines;
+  const Lanes position = block_.thread % line_pieces * piece_length_;
+  const Lanes width_count = to_integer(block_.lowered(source_.count), 32);
+  const Lanes lines = runs_along_depth_ ? width_count : depth_count;
+  const Lanes length = runs_along_depth_ ? depth_count : width_count;
+  const Lanes offset = to_integer(line, 64) * block_.lowered(line_stride()) +
+                       to_integer(position, 64) * block_.lowered(element_stride());
+  return {place(stage, line, position), block_.lowering.advance(first, element_, offset.value()),
+          select(line < lines, clamp(length - position, 0, piece_length_), 0)};
+}
+
+// A copy of no bytes is still given an address that exists.
+void StagedOperand::copy_whole(const Piece& piece, Value first) const {
+  const Lanes from = select(piece.count > 0, piece.count.with(piece.from), piece.count.with(first));
+  mlir::NVVM::CpAsyncOp::create(from.builder(), piece.to, from.value(), piece_bytes,
+                                mlir::NVVM::LoadCacheModifierKind::CG, (piece.count * element_bytes_).value());
+}
+
+void StagedOperand::copy_by_element(const Piece& piece) const {
+  TileLowering& lowering = block_.lowering;
+  const auto elements = llvm::map_to_vector(llvm::seq(piece_length_), [&](int i) {
+    const Value from = lowering.advance(piece.from, element_, (block_.lowered(element_stride()) * i).value());
+    return lowering.load_if((piece.count > i).value(), element_, from);
+  });
+  const auto type = mlir::VectorType::get(piece_length_, element_);
+  lowering.store_if({}, mlir::vector::FromElementsOp::create(piece.count.builder(), type, elements), piece.to,
+                    piece_bytes);
+}
+
+void StagedOperand::fetch(Value stage, llvm::ArrayRef<Lanes> indices, Lanes count) const {
+  const Lanes thread = block_.thread;
+  Lanes offset = block_.lowered(source_.offset);
+  for (const auto [index, stride] : llvm::zip_equal(indices, source_.depth_strides))
+    offset = offset + index * block_.lowered(stride);
+  const Value first = block_.lowering.advance(block_.lowering.scalar(source_.buffer), element_, offset.value());
+  const Lanes address = thread.emit<mlir::LLVM::PtrToIntOp>(offset.element(), first);
+  const Lanes is_aligned = (address | block_.lowered(line_stride()) * element_bytes_) % piece_bytes == 0;
+  const Lanes is_wide = is_aligned & (block_.lowered(element_stride()) == 1);
+
+  const int pieces = bytes() / piece_bytes;
+  const int rounds = std::max(pieces / block_.threads, 1);
+  block_.when(thread < pieces, [&] {
+    block_.when(is_wide, [&] {
+      for (const int round : llvm::seq(rounds)) copy_whole(piece(stage, first, count, thread.constant(round)), first);
+    });
+    block_.when(!is_wide, [&] {
+      block_.repeat(thread.constant(rounds), 1, {}, [&](Lanes round, const Registers&) {
+        copy_by_element(piece(stage, first, count, round));
+        return Registers();
+      });
+    });
+  });
+}
+
+}  // namespace axle::lower
