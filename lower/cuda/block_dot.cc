@@ -166,7 +166,8 @@ class BlockDot {
     const Lanes across = share.warp_start + matrix % 2 * matrix_side;
     const Lanes deep = matrix / 2 * matrix_side + depth;
     const bool is_transposed = !operand.runs_along_depth();
-    const auto type = LLVM::LLVMStructType::getLiteral(b_.getContext(), llvm::SmallVector<mlir::Type>(4, line.element()));
+    const auto type =
+        LLVM::LLVMStructType::getLiteral(b_.getContext(), llvm::SmallVector<mlir::Type>(4, line.element()));
     Registers registers;
     for (int further = 0; further < share.count * share.lanes; further += fragment_side) {
       const Value address = is_transposed ? operand.address(stage, across, further, deep + line)

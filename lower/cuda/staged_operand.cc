@@ -54,7 +54,8 @@ void ThreadBlock::when(Lanes condition, llvm::function_ref<void()> body) const {
   body();
 }
 
-StagedOperand::StagedOperand(const ThreadBlock& block, const DotOperand& source, int depth, int start, bool for_matrices)
+StagedOperand::StagedOperand(const ThreadBlock& block, const DotOperand& source, int depth, int start,
+                             bool for_matrices)
     : block_(block),
       source_(source),
       depth_(depth),

@@ -44,7 +44,8 @@ Access first_write(const Nest& nest) { return Access(nest.writes.front().ops.fro
 }  // namespace
 
 std::optional<BlockContraction> BlockContraction::plan(const Nest& nest, const Machine& machine) {
-  const std::optional<Contraction> dot = machine.is_gpu() && nest.op->hasAttr("fat") ? as_contraction(nest) : std::nullopt;
+  const std::optional<Contraction> dot =
+      machine.is_gpu() && nest.op->hasAttr("fat") ? as_contraction(nest) : std::nullopt;
   if (!dot || dot->depth == 0) return std::nullopt;
   const auto side = [&](Value operand, AxisSet axes) -> std::optional<Side> {
     const tile::ReadOp read = read_under_cast(operand);
@@ -68,7 +69,8 @@ BlockContraction::BlockContraction(const Nest& nest, const Machine& machine, til
   depths_ = axes_in(depth & ~axis_bit(innermost));
   depths_.push_back(innermost);
   const bool is_narrow = is_narrow_float(tile::dtype_of(rows_.read.buffer()));
-  if (is_float(tile::dtype_of(sum_)) && nest.points(depth).bound() > (is_narrow ? longest_narrow_sum : longest_plain_sum))
+  if (is_float(tile::dtype_of(sum_)) &&
+      nest.points(depth).bound() > (is_narrow ? longest_narrow_sum : longest_plain_sum))
     restart_ = restart_terms;
 
   schedule_.axes.resize(nest.axes.size());
@@ -113,7 +115,8 @@ void BlockContraction::write(KernelBuilder& b, AxisLoops& loops, llvm::function_
   const auto span = [&](const Side& side) { return schedule_.axes[side.axis].span; };
   const auto count = [&](int axis) {
     const Range range = loops.range_of(axis);
-    const bool is_whole = has_axis(nest_.grid, axis) && nest_.extent(axis).is_multiple_of(schedule_.axes[axis].span);
+    const bool is_whole = has_axis(nest_.grid, axis) && !nest_.is_limited(axis) &&
+                          nest_.extent(axis).is_multiple_of(schedule_.axes[axis].span);
     return is_whole ? b.integer(schedule_.axes[axis].span) : b.subtract(range.end, range.begin);
   };
   const auto stride = [&](const Side& side, int axis) {
@@ -142,24 +145,22 @@ void BlockContraction::write(KernelBuilder& b, AxisLoops& loops, llvm::function_
   };
   const auto [left, left_offset, rows, row_stride, left_strides] = operands(rows_);
   const auto [right, right_offset, columns, column_stride, right_strides] = operands(columns_);
-  auto dot = tile::BlockDotOp::create(b, left, left_offset, rows, row_stride, left_strides, right, right_offset, columns,
-                                      column_stride, right_strides, llvm::map_to_vector(depths_, count), span(rows_),
-                                      span(columns_), restart_);
+  auto dot = tile::BlockDotOp::create(b, left, left_offset, rows, row_stride, left_strides, right, right_offset,
+                                      columns, column_stride, right_strides, llvm::map_to_vector(depths_, count),
+                                      span(rows_), span(columns_), restart_);
 
   const mlir::OpBuilder::InsertionGuard guard(b);
-  mlir::Block* body = b.createBlock(&dot.getRegion(), {},
-                                    {b.getI64Type(), tile::BufferType::get(b.getContext(), sum_.getType())},
-                                    {b.getLoc(), b.getLoc()});
+  mlir::Block* body =
+      b.createBlock(&dot.getRegion(), {}, {b.getI64Type(), tile::BufferType::get(b.getContext(), sum_.getType())},
+                    {b.getLoc(), b.getLoc()});
   const Range tile = loops.range_of(rows_.axis);
   const Value begin = b.minimum(b.add(tile.begin, body->getArgument(0)), tile.end);
   const Range half = {begin, b.minimum(b.add(begin, b.integer(span(rows_) / 2)), tile.end), span(rows_) / 2};
   loops.over_range(rows_.axis, half, {}, [&](const Carries&) {
     const Value row = b.subtract(loops.index(rows_.axis, DType::i64), begin);
     const Value column = loops.relative(columns_.axis, loops.dim(columns_.axis, AxisLoops::Role::threads), DType::i64);
-    const mlir::Type type = tile::value_type(b.getContext(), tile::dtype_of(sum_), loops.dims_of(nest_.grid));
     const Value place = b.add(b.multiply(row, b.integer(dot.pitch())), column);
-    b.remember(sum_, tile::LoadOp::create(b, type, body->getArgument(1), place, Value(),
-                                          loops.dim(columns_.axis, AxisLoops::Role::run).name));
+    b.remember(sum_, b.load({body->getArgument(1), place, loops.step(columns_.axis).run}));
     write_results();
     return Carries();
   });

@@ -1,4 +1,5 @@
-// The strategy for a fat contraction on a GPU: each task is one tile.block_dot, with the rest of the nest as its region.
+// The strategy for a fat contraction on a GPU: each task is one tile.block_dot, with the rest of the nest as its
+// region.
 #pragma once
 
 #include <array>

@@ -5,6 +5,7 @@
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
+#include "lower/tiling/block_contraction.h"
 #include "lower/tiling/fold_sweep.h"
 
 namespace axle::lower {
@@ -37,7 +38,7 @@ class KernelWriter {
         b_(nest.op, schedule.threads, AxisLoops::task_count(nest, schedule)),
         loops_(b_, nest, schedule, [this](int axis) { return row_start(axis); }) {}
 
-  WrittenKernel write(Value fault) && {
+  WrittenKernel write(Value fault, const BlockContraction* contraction = nullptr) && {
     for (const Value kept : schedule_.kept) {
       scratch_[kept] = b_.scratch(tile::dtype_of(kept), schedule_.tile_points(nest_, nest_.axes_of(kept)));
     }
@@ -47,7 +48,10 @@ class KernelWriter {
       b_.setInsertionPointToStart(mlir::scf::IfOp::create(b_, is_clear, /*withElseRegion=*/false).thenBlock());
     }
     loops_.aligns_stores = nest_.folds.empty();
-    loops_.over_grid([&] { write_sweeps(); });
+    loops_.over_grid([&] {
+      if (contraction == nullptr) return write_sweeps();
+      contraction->write(b_, loops_, [&](Value scalar) { return tile_of(scalar); }, [&] { write_results(); });
+    });
     const auto [bytes, operations] = bytes_and_operations(nest_);
     return std::move(b_).finish(bytes, operations);
   }
@@ -70,6 +74,10 @@ class KernelWriter {
       write_fold_sweep(b_, loops_, nest_, schedule_, sweep, [&](Value scalar) { return tile_of(scalar); });
       ++sweeps_done_;
     }
+    write_results();
+  }
+
+  void write_results() {
     loops_.aligns_stores = true;
     for (const Sweep& sweep : nest_.writes) {
       loops_.over(schedule_.in_order(sweep.axes), {}, [&](const Carries&) {
@@ -216,6 +224,8 @@ class KernelWriter {
 }  // namespace
 
 WrittenKernel write_kernel(const Nest& nest, const Schedule& schedule, const Machine& machine, Value fault) {
+  if (const std::optional<BlockContraction> contraction = BlockContraction::plan(nest, machine))
+    return KernelWriter(nest, contraction->schedule(), machine).write(fault, &*contraction);
   return KernelWriter(nest, schedule, machine).write(fault);
 }
 

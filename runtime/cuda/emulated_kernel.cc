@@ -206,12 +206,14 @@ class Multiprocessor {
 
   static void wait_for_copies(AxleEmulatedThread* self, i64 groups_left) noexcept {
     auto& thread = *static_cast<Thread*>(self);
-    const auto pending = std::ranges::lower_bound(thread.copies, thread.committed_groups - groups_left, {}, &Copy::group);
+    const auto pending =
+        std::ranges::lower_bound(thread.copies, thread.committed_groups - groups_left, {}, &Copy::group);
     for (const Copy& copy : std::span(thread.copies.begin(), pending)) std::memcpy(copy.to, &copy.bytes, widest_access);
     thread.copies.erase(thread.copies.begin(), pending);
   }
 
-  static void stop_to_load(AxleEmulatedThread* self, std::uint32_t* registers, const void* row, i64 transposed) noexcept {
+  static void stop_to_load(AxleEmulatedThread* self, std::uint32_t* registers, const void* row,
+                           i64 transposed) noexcept {
     auto& thread = *static_cast<Thread*>(self);
     check_shared(thread, row);
     thread.operands = {registers, static_cast<const std::byte*>(row)};

@@ -1,5 +1,6 @@
-"""Every kernel of the GPU benchmarks must keep its values in registers."""
+"""Every kernel of the GPU benchmarks, and of large matrix products, must keep its values in registers."""
 
+import itertools
 import re
 import shutil
 import sys
@@ -10,17 +11,44 @@ from harness import ROOT, Case
 sys.path.append(str(ROOT / "tools/bench"))
 from rows import CUDA_ROWS
 
+PRODUCT = """
+!x = !axle.tensor<{dtype}, {left}>
+!w = !axle.tensor<{dtype}, {right}>
+!y = !axle.tensor<{dtype}, m = 4104, n = 4104>
+module @m {{
+  axle.func "f" {{
+    %x = axle.input "x" : !x
+    %w = axle.input "w" : !w
+    %residual = axle.input "residual" : !y
+    %sums = axle.dot %x, %w over ["k"] : (!x, !w) -> !y
+    %bent = axle.map tanh %sums : (!y) -> !y
+    %y = axle.map add %bent, %residual : (!y, !y) -> !y
+    axle.output "y" %y : !y
+  }}
+}}
+"""
+
 
 @unittest.skipUnless(shutil.which("ptxas"), "needs ptxas")
 class Spills(Case):
+    def assert_no_spills(self, *model):
+        ptx = self.axle("dump", *model, "--stage=ptx")
+        for gpu in ["sm_80", "sm_90a"]:
+            report = self.execute("ptxas", "-v", f"-arch={gpu}", self.write("kernels.ptx", ptx)).stderr
+            uses = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill", report)
+            self.assertEqual(set(uses), {("0", "0", "0")}, report)
+
     def test_no_kernel_uses_the_stack(self):
         for row in CUDA_ROWS:
             with self.subTest(row.name):
-                ptx = self.axle("dump", ROOT / "tools/bench/models.cc", *row.model_flags(), "--stage=ptx")
-                for gpu in ["sm_80", "sm_90a"]:
-                    report = self.execute("ptxas", "-v", f"-arch={gpu}", self.write("kernels.ptx", ptx)).stderr
-                    uses = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill", report)
-                    self.assertEqual(set(uses), {("0", "0", "0")}, report)
+                self.assert_no_spills(ROOT / "tools/bench/models.cc", *row.model_flags())
+
+    def test_no_matrix_product_uses_the_stack(self):
+        # The longer sum has a second set of accumulators.
+        layouts = [("m = 4104, k = 4008", "k = 4008, n = 4104"), ("k = 40008, m = 4104", "n = 4104, k = 40008")]
+        for dtype, (left, right) in itertools.product(["bf16", "f32"], layouts):
+            with self.subTest(dtype=dtype, left=left):
+                self.assert_no_spills(self.write("product.mlir", PRODUCT.format(dtype=dtype, left=left, right=right)))
 
 
 if __name__ == "__main__":

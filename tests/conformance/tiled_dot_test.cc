@@ -1,0 +1,196 @@
+// Dots large enough for the tiles of a GPU. The operands are small integers, so every sum is exact in any order.
+#include <algorithm>
+#include <map>
+
+#include "tests/conformance/fixture.h"
+
+namespace axle::conformance {
+namespace {
+
+using enum DType;
+using Dims = std::vector<Dim>;
+using Point = std::map<std::string, i64>;
+
+Array integers(DType dtype, const Dims& dims, std::uint32_t seed) {
+  return Array::tabulate(dtype, dims, [&](i64) {
+    seed = seed * 1664525 + 1013904223;
+    return static_cast<int>(seed >> 29) - (dtype == u8 ? 0 : 4);
+  });
+}
+
+// The offsets in an array of all points of `dims`, in row-major order. It need not have those axes.
+std::vector<i64> offsets_in(const Array& array, const Dims& dims) {
+  Point strides;
+  i64 stride = 1;
+  for (auto dim = array.type.dims.rbegin(); dim != array.type.dims.rend(); ++dim) {
+    strides[dim->name] = stride;
+    stride *= dim->size();
+  }
+  std::vector<i64> offsets = {0};
+  for (const Dim& dim : dims) {
+    std::vector<i64> longer;
+    for (const i64 offset : offsets) {
+      for (i64 i = 0; i < dim.size(); ++i) longer.push_back(offset + i * strides[dim.name]);
+    }
+    offsets = std::move(longer);
+  }
+  return offsets;
+}
+
+int sum_of_products(const int* x, const i64* at_x, const int* y, const i64* at_y, i64 count) {
+  int sum = 0;
+  for (i64 i = 0; i < count; ++i) sum += x[at_x[i]] * y[at_y[i]];
+  return sum;
+}
+
+Array product(const Array& x, const Array& y, const Dims& summed, DType dtype, const Dims& dims) {
+  struct Operand {
+    Operand(const Array& array, const Dims& dims, const Dims& summed)
+        : starts(offsets_in(array, dims)), terms(offsets_in(array, summed)) {
+      for (i64 i = 0; i < array.size(); ++i) values.push_back(static_cast<int>(array[i]));
+    }
+    std::vector<i64> starts;
+    std::vector<i64> terms;
+    std::vector<int> values;
+  };
+  const Operand a(x, dims, summed);
+  const Operand b(y, dims, summed);
+  return Array::tabulate(dtype, dims, [&](i64 i) {
+    return sum_of_products(a.values.data() + a.starts[i], a.terms.data(), b.values.data() + b.starts[i], b.terms.data(),
+                           std::ssize(a.terms));
+  });
+}
+
+std::vector<std::string> names_of(const Dims& dims) {
+  std::vector<std::string> names;
+  for (const Dim& dim : dims) names.push_back(dim.name);
+  return names;
+}
+
+class TiledDots : public OnTarget {
+ protected:
+  // Calls one compiled function on each list of inputs. The axes in `bounds` are dynamic.
+  void expect_exact(const Point& bounds, const Formula& formula, const std::vector<std::vector<Array>>& calls,
+                    const std::function<Array(const std::vector<Array>&)>& expected) {
+    const auto module = trace_module([&](Builder b) {
+      Values x;
+      for (const Array& input : calls[0]) {
+        Dims dims = input.type.dims;
+        for (Dim& dim : dims) {
+          if (bounds.contains(dim.name)) dim.extent = Extent::dynamic(dim.name, bounds.at(dim.name));
+        }
+        x.push_back(b.input("x" + std::to_string(x.size()), input.type.dtype, dims));
+      }
+      b.output("y", formula(b, x)[0]);
+    });
+    AXLE_ASSERT_OK(module);
+    auto executable = Executable::build(*module, GetParam());
+    AXLE_ASSERT_OK(executable);
+    for (const std::vector<Array>& inputs : calls) {
+      const auto outputs = executable->call(inputs);
+      AXLE_ASSERT_OK(outputs);
+      EXPECT_TRUE(matches((*outputs)[0], expected(inputs), [](i64) { return 0; })) << "call " << &inputs - calls.data();
+    }
+  }
+
+  // Each axis is a letter, and each call gives their sizes.
+  void expect_product(DType from, DType to, const std::string& left, const std::string& right,
+                      const std::string& result, const std::vector<Point>& sizes, const Point& bounds = {}) {
+    SCOPED_TRACE(std::string(name_of(from)) + " " + left + "," + right + "->" + result);
+    const auto dims = [](const std::string& letters, const Point& size) {
+      Dims named;
+      for (const char letter : letters) named.push_back({{letter}, size.at({letter})});
+      return named;
+    };
+    std::string summed = left;
+    std::erase_if(summed, [&](char letter) { return result.find(letter) != std::string::npos; });
+    std::vector<std::vector<Array>> calls;
+    for (const Point& size : sizes)
+      calls.push_back({integers(from, dims(left, size), 1), integers(from, dims(right, size), 2)});
+    expect_exact(
+        bounds,
+        [&](Builder, const Values& x) {
+          return Values{order(dot(x[0], x[1], names_of(dims(summed, sizes[0])), to), names_of(dims(result, sizes[0])))};
+        },
+        calls,
+        [&](const std::vector<Array>& x) {
+          const Point& size = sizes[&x - calls.data()];
+          return product(x[0], x[1], dims(summed, size), to, dims(result, size));
+        });
+  }
+};
+
+Point sized(i64 m, i64 n, i64 k) { return {{"m", m}, {"n", n}, {"k", k}}; }
+
+// The bounds select the largest tile. The sizes give aligned rows over several tiles and stages, odd rows, and no
+// terms.
+TEST_P(TiledDots, TakeEitherOperandInEitherOrder) {
+  const std::vector<Point> sizes = {sized(136, 200, 104), sized(131, 67, 45), sized(70, 72, 0)};
+  for (const DType dtype : {bf16, f32}) {
+    for (const char* left : {"mk", "km"}) {
+      for (const char* right : {"nk", "kn"})
+        expect_product(dtype, f32, left, right, "mn", sizes, sized(4096, 4096, 4096));
+    }
+  }
+}
+
+TEST_P(TiledDots, FitTheirTileToStaticExtents) {
+  expect_product(f16, f32, "mk", "kn", "mn", {sized(128, 64, 128)});
+  expect_product(f16, f16, "km", "nk", "nm", {sized(32, 104, 72)});
+  expect_product(bf16, bf16, "km", "kn", "mn", {sized(200, 32, 41)});
+  expect_product(f32, f32, "km", "kn", "mn", {sized(32, 200, 48)});
+}
+
+TEST_P(TiledDots, TakeEveryKindOfNumber) {
+  expect_product(f64, f64, "mk", "kn", "mn", {sized(70, 66, 38)});
+  expect_product(i8, i32, "mk", "kn", "mn", {sized(70, 80, 144)});
+  expect_product(u8, i32, "km", "nk", "mn", {sized(65, 67, 69)});
+  expect_product(i64, i64, "km", "nk", "mn", {sized(70, 66, 38)});
+}
+
+TEST_P(TiledDots, TakeSeveralAxesOfEachKind) {
+  const Point size = {{"b", 2}, {"h", 3}, {"j", 3}, {"m", 40}, {"n", 48}, {"k", 40}};
+  expect_product(bf16, f32, "mjbhk", "bknj", "hbmn", {size}, {{"j", 8}, {"b", 8}});
+  expect_product(f32, f32, "jmkb", "knjb", "mnb", {size});
+}
+
+TEST_P(TiledDots, AddLongSumsInBlocks) {
+  for (const DType dtype : {bf16, f32})
+    expect_product(dtype, f32, "mk", "kn", "mn", {sized(33, 40, 2104)}, sized(4096, 4096, 1 << 20));
+}
+
+TEST_P(TiledDots, RunTheirEpilogueAndFollowIndices) {
+  const Dim m{"m", 75};
+  const Dim n{"n", 88};
+  const Dim k{"k", 56};
+  const Dims table = {{"expert", 3}, k, n};
+  const auto inputs = [&](Real expert) {
+    return std::vector{integers(bf16, {m, k}, 1), integers(bf16, table, 2), scalar(i32, expert), integers(f32, {n}, 3),
+                       integers(f32, {n, m}, 4)};
+  };
+  expect_exact(
+      {},
+      [](Builder, const Values& x) {
+        return Values{maximum(dot<float>(x[0], gather(x[1], x[2], "expert"), "k") + x[3], 0) * x[4]};
+      },
+      {inputs(0), inputs(2)},
+      [&](const std::vector<Array>& x) {
+        const i64 first = static_cast<i64>(x[2][0]) * k.size() * n.size();
+        const Array weights = Array::tabulate(bf16, {k, n}, [&](i64 i) { return x[1][first + i]; });
+        const Array sums = product(x[0], weights, {k}, f32, {m, n});
+        return Array::tabulate(f32, {m, n}, [&](i64 i) {
+          return std::max<Real>(sums[i] + x[3][i % n.size()], 0) * x[4][i % n.size() * m.size() + i / n.size()];
+        });
+      });
+}
+
+std::vector<Target> gpu_targets() {
+  std::vector<Target> gpus = targets();
+  std::erase_if(gpus, [](const Target& gpu) { return gpu.target != AXLE_CUDA && gpu.target != AXLE_CUDA_EMULATED; });
+  return gpus;
+}
+
+INSTANTIATE_TEST_SUITE_P(, TiledDots, testing::ValuesIn(gpu_targets()), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace axle::conformance

@@ -1,0 +1,66 @@
+// RUN: split-file %s %t
+
+// Narrow floats go through three stages of cp.async and ldmatrix to mma.sync. The bias is added in the same kernel.
+// RUN: %dump %t/bf16.mlir --target=cuda --stage=tiles | FileCheck %s --check-prefix=TILES --implicit-check-not=tile.kernel
+// RUN: %dump %t/bf16.mlir --stage=ptx | FileCheck %s --check-prefixes=PTX,BF16 --implicit-check-not=.local
+// RUN: sed s/bf16/f16/ %t/bf16.mlir > %t/f16.mlir
+// RUN: %dump %t/f16.mlir --stage=ptx | FileCheck %s --check-prefixes=PTX,F16
+// TILES: tile.kernel @kernel_0 threads 256
+// TILES: tile.block_dot 128 by 128 restart 0
+// TILES: tile.store {{.*}} along "n.r"
+// PTX: .shared .align 16 .b8 kernel_0_shared[49152]
+// PTX-DAG: cp.async.cg.shared.global {{.*}}, 16,
+// PTX-DAG: cp.async.commit_group
+// PTX-DAG: cp.async.wait_group 1
+// BF16-DAG: ldmatrix.sync.aligned.m8n8.x4.shared.b16
+// BF16-DAG: ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16
+// BF16-DAG: mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32
+// F16-DAG: mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32
+// PTX-DAG: st.global.{{v4.b32|v2.b64}}
+
+// f32 keeps all its bits, so it never meets the tensor cores.
+// RUN: sed s/bf16/f32/ %t/bf16.mlir > %t/f32.mlir
+// RUN: %dump %t/f32.mlir --stage=ptx | FileCheck %s --check-prefixes=PTX,F32 --implicit-check-not=mma.sync
+// F32-DAG: ld.shared.{{v4.b32|v2.b64}}
+// F32-DAG: fma.rn.f32
+
+// A product whose operand an index picks does nothing once a check has failed.
+// RUN: %dump %t/expert.mlir --target=cuda --stage=tiles | FileCheck %s --check-prefix=GUARD
+// GUARD-LABEL: tile.kernel @kernel_1
+// GUARD: tile.load %{{.*}} : (!tile.buffer<i64>, i64) -> i64
+// GUARD: scf.if
+// GUARD: tile.block_dot
+
+//--- bf16.mlir
+!x = !axle.tensor<bf16, m = 4096, k = 1024>
+!w = !axle.tensor<bf16, k = 1024, n = 4096>
+!bias = !axle.tensor<bf16, n = 4096>
+!y = !axle.tensor<bf16, m = 4096, n = 4096>
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !x
+    %w = axle.input "w" : !w
+    %bias = axle.input "bias" : !bias
+    %sums = axle.dot %x, %w over ["k"] : (!x, !w) -> !y
+    %wide = axle.broadcast %bias : (!bias) -> !y
+    %y = axle.map add %sums, %wide : (!y, !y) -> !y
+    axle.output "y" %y : !y
+  }
+}
+
+//--- expert.mlir
+!x = !axle.tensor<bf16, m = 75, k = 56>
+!table = !axle.tensor<bf16, e = 3, k = 56, n = 88>
+!id = !axle.tensor<i32>
+!w = !axle.tensor<bf16, k = 56, n = 88>
+!y = !axle.tensor<f32, m = 75, n = 88>
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !x
+    %table = axle.input "table" : !table
+    %id = axle.input "id" : !id
+    %w = axle.gather %table[%id] along "e" : (!table, !id) -> !w
+    %y = axle.dot %x, %w over ["k"] : (!x, !w) -> !y
+    axle.output "y" %y : !y
+  }
+}
