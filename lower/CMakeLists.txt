@@ -58,6 +58,7 @@ add_library(
   codegen/shuffles.cc
   codegen/tile_lowering.cc
   codegen/tile_memory.cc
+  codegen/tile_prefix.cc
   compiler.cc
   cpu/cpu.cc
   cuda/block_dot.cc
@@ -74,6 +75,7 @@ add_library(
   fusion/fuse.cc
   fusion/group.cc
   fusion/plan.cc
+  fusion/serial_nests.cc
   import.cc
   passes/erase_dead_ops.cc
   passes/inline_composites.cc
@@ -91,6 +93,7 @@ add_library(
   tiling/plan_workspace.cc
   tiling/reducer.cc
   tiling/reuse.cc
+  tiling/running_sum.cc
   tiling/reuse_rows.cc
   tiling/rewrite_nest.cc
   tiling/schedule.cc

@@ -11,6 +11,7 @@ add_executable(
   random_program.cc
   random_test.cc
   refusals_test.cc
+  serial_test.cc
   sizes_test.cc
   tiled_dot_test.cc
   values_test.cc)
