@@ -19,18 +19,6 @@ constexpr std::int64_t longest_plain_sum = 4096;
 constexpr std::int64_t longest_narrow_sum = 16384;
 constexpr std::int64_t restart_terms = 1024;
 
-tile::ReadOp read_under_cast(Value operand) {
-  auto map = operand.getDefiningOp<tile::MapOp>();
-  return (map && map.getKind() == ScalarOp::cast ? map.getInputs()[0] : operand).getDefiningOp<tile::ReadOp>();
-}
-
-// The axes along which an access has no stride, since it computes an index from them.
-AxisSet irregular_axes(const Nest& nest, const Access& access) {
-  AxisSet axes = 0;
-  for (const Value index : access.indices()) axes |= index.getDefiningOp<tile::AxisOp>() ? 0 : nest.axes_of(index);
-  return axes;
-}
-
 // The axis that fills a tile best, with a preference for each of these accesses that runs along it.
 int best_axis(const Nest& nest, AxisSet candidates, llvm::ArrayRef<Access> accesses) {
   return std::ranges::max(axes_in(candidates), {}, [&](int axis) {
@@ -44,15 +32,12 @@ Access first_write(const Nest& nest) { return Access(nest.writes.front().ops.fro
 }  // namespace
 
 std::optional<BlockContraction> BlockContraction::plan(const Nest& nest, const Machine& machine) {
-  const std::optional<Contraction> dot =
-      machine.is_gpu() && nest.op->hasAttr("fat") ? as_contraction(nest) : std::nullopt;
-  if (!dot || dot->depth == 0) return std::nullopt;
-  const auto side = [&](Value operand, AxisSet axes) -> std::optional<Side> {
-    const tile::ReadOp read = read_under_cast(operand);
-    if (!read) return std::nullopt;
-    const AxisSet irregular = irregular_axes(nest, Access(read));
-    if ((irregular & dot->depth) != 0 || (axes & ~irregular) == 0) return std::nullopt;
-    return Side{Access(read), best_axis(nest, axes & ~irregular, {Access(read), first_write(nest)})};
+  const std::optional<Contraction> dot = as_contraction(nest);
+  if (!dot || !machine.is_gpu() || !tile::NestOp(nest.op).getFat()) return std::nullopt;
+  const auto side = [&](Value operand, AxisSet axes) {
+    return llvm::transformOptional(read_behind(operand), [&](const Access& read) {
+      return Side{read, best_axis(nest, axes, {read, first_write(nest)})};
+    });
   };
   std::optional<Side> rows = side(dot->left, dot->rows);
   std::optional<Side> columns = side(dot->right, dot->columns);
@@ -110,8 +95,7 @@ void BlockContraction::share_results(const Machine& machine) {
   rows.unroll = std::min(step_results / columns.run, rows.span / 2 / rows.threads);
 }
 
-void BlockContraction::write(KernelBuilder& b, AxisLoops& loops, llvm::function_ref<Value(Value)> tile_of,
-                             llvm::function_ref<void()> write_results) const {
+void BlockContraction::write(KernelBuilder& b, AxisLoops& loops, llvm::function_ref<void()> write_results) const {
   const auto span = [&](const Side& side) { return schedule_.axes[side.axis].span; };
   const auto count = [&](int axis) {
     const Range range = loops.range_of(axis);
@@ -133,7 +117,8 @@ void BlockContraction::write(KernelBuilder& b, AxisLoops& loops, llvm::function_
     Value sum = b.integer(0);
     for (const auto [term, index] : llvm::enumerate(side.read.indices())) {
       auto axis = index.getDefiningOp<tile::AxisOp>();
-      const Value first = axis ? loops.range_of(nest_.number_of(axis)).begin : tile_of(index);
+      const Value first =
+          axis ? loops.range_of(nest_.number_of(axis)).begin : b.clone(*index.getDefiningOp())->getResult(0);
       sum = b.add(sum, b.multiply(first, b.extent(side.read.stride(term))));
     }
     return sum;

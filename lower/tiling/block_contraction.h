@@ -11,15 +11,14 @@ namespace axle::lower {
 
 class BlockContraction {
  public:
-  // Nothing unless the nest is fat, and its operands are reads with plain strides along the axes of a tile.
+  // Nothing unless this is a fat dot on a GPU. Its operands are then reads whose indices are axes or constants.
   static std::optional<BlockContraction> plan(const Nest& nest, const Machine& machine);
 
   const Schedule& schedule() const { return schedule_; }
 
   // Inside the grid's loops, writes the product, and runs `write_results` on each step of it with the fold's result
   // remembered.
-  void write(KernelBuilder& b, AxisLoops& loops, llvm::function_ref<mlir::Value(mlir::Value)> tile_of,
-             llvm::function_ref<void()> write_results) const;
+  void write(KernelBuilder& b, AxisLoops& loops, llvm::function_ref<void()> write_results) const;
 
  private:
   // An operand, and the one of its own axes that a tile spans. Tasks take the others one value at a time.

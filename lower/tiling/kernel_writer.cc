@@ -51,7 +51,7 @@ class KernelWriter {
     loops_.aligns_stores = nest_.folds.empty();
     loops_.over_grid([&] {
       if (contraction == nullptr) return write_sweeps();
-      contraction->write(b_, loops_, [&](Value scalar) { return tile_of(scalar); }, [&] { write_results(); });
+      contraction->write(b_, loops_, [&] { write_results(); });
     });
     const auto [bytes, operations] = bytes_and_operations(nest_);
     return std::move(b_).finish(bytes, operations);

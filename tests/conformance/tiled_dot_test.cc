@@ -61,62 +61,43 @@ Array product(const Array& x, const Array& y, const Dims& summed, DType dtype, c
   });
 }
 
-std::vector<std::string> names_of(const Dims& dims) {
+std::vector<std::string> names_of(const std::string& letters) {
   std::vector<std::string> names;
-  for (const Dim& dim : dims) names.push_back(dim.name);
+  for (const char letter : letters) names.emplace_back(1, letter);
   return names;
+}
+
+Dims dims_of(const std::string& letters, const Point& sizes, const Point& bounds = {}) {
+  Dims dims;
+  for (const std::string& name : names_of(letters))
+    dims.push_back({name, bounds.contains(name) ? Extent::dynamic(name, bounds.at(name)) : sizes.at(name)});
+  return dims;
 }
 
 class TiledDots : public OnTarget {
  protected:
-  // Calls one compiled function on each list of inputs. The axes in `bounds` are dynamic.
-  void expect_exact(const Point& bounds, const Formula& formula, const std::vector<std::vector<Array>>& calls,
-                    const std::function<Array(const std::vector<Array>&)>& expected) {
+  // Each axis is a letter. One compiled function is called with each of `sizes`; the axes in `bounds` are dynamic.
+  void expect_product(DType from, DType to, const std::string& left, const std::string& right,
+                      const std::string& result, const std::vector<Point>& sizes, const Point& bounds = {}) {
+    SCOPED_TRACE(std::string(name_of(from)) + " " + left + "," + right + "->" + result);
+    std::string summed = left;
+    std::erase_if(summed, [&](char letter) { return result.find(letter) != std::string::npos; });
     const auto module = trace_module([&](Builder b) {
-      Values x;
-      for (const Array& input : calls[0]) {
-        Dims dims = input.type.dims;
-        for (Dim& dim : dims) {
-          if (bounds.contains(dim.name)) dim.extent = Extent::dynamic(dim.name, bounds.at(dim.name));
-        }
-        x.push_back(b.input("x" + std::to_string(x.size()), input.type.dtype, dims));
-      }
-      b.output("y", formula(b, x)[0]);
+      const Value x = b.input("x", from, dims_of(left, sizes[0], bounds));
+      const Value y = b.input("y", from, dims_of(right, sizes[0], bounds));
+      b.output("z", order(dot(x, y, names_of(summed), to), names_of(result)));
     });
     AXLE_ASSERT_OK(module);
     auto executable = Executable::build(*module, GetParam());
     AXLE_ASSERT_OK(executable);
-    for (const std::vector<Array>& inputs : calls) {
-      const auto outputs = executable->call(inputs);
+    for (const Point& size : sizes) {
+      const Array x = integers(from, dims_of(left, size), 1);
+      const Array y = integers(from, dims_of(right, size), 2);
+      const auto outputs = executable->call({x, y});
       AXLE_ASSERT_OK(outputs);
-      EXPECT_TRUE(matches((*outputs)[0], expected(inputs), [](i64) { return 0; })) << "call " << &inputs - calls.data();
+      const Array expected = product(x, y, dims_of(summed, size), to, dims_of(result, size));
+      EXPECT_TRUE(matches((*outputs)[0], expected, [](i64) { return 0; })) << testing::PrintToString(size);
     }
-  }
-
-  // Each axis is a letter, and each call gives their sizes.
-  void expect_product(DType from, DType to, const std::string& left, const std::string& right,
-                      const std::string& result, const std::vector<Point>& sizes, const Point& bounds = {}) {
-    SCOPED_TRACE(std::string(name_of(from)) + " " + left + "," + right + "->" + result);
-    const auto dims = [](const std::string& letters, const Point& size) {
-      Dims named;
-      for (const char letter : letters) named.push_back({{letter}, size.at({letter})});
-      return named;
-    };
-    std::string summed = left;
-    std::erase_if(summed, [&](char letter) { return result.find(letter) != std::string::npos; });
-    std::vector<std::vector<Array>> calls;
-    for (const Point& size : sizes)
-      calls.push_back({integers(from, dims(left, size), 1), integers(from, dims(right, size), 2)});
-    expect_exact(
-        bounds,
-        [&](Builder, const Values& x) {
-          return Values{order(dot(x[0], x[1], names_of(dims(summed, sizes[0])), to), names_of(dims(result, sizes[0])))};
-        },
-        calls,
-        [&](const std::vector<Array>& x) {
-          const Point& size = sizes[&x - calls.data()];
-          return product(x[0], x[1], dims(summed, size), to, dims(result, size));
-        });
   }
 };
 
@@ -163,25 +144,19 @@ TEST_P(TiledDots, RunTheirEpilogueAndFollowIndices) {
   const Dim m{"m", 75};
   const Dim n{"n", 88};
   const Dim k{"k", 56};
-  const Dims table = {{"expert", 3}, k, n};
-  const auto inputs = [&](Real expert) {
-    return std::vector{integers(bf16, {m, k}, 1), integers(bf16, table, 2), scalar(i32, expert), integers(f32, {n}, 3),
-                       integers(f32, {n, m}, 4)};
+  const std::vector<Array> inputs = {integers(bf16, {m, k}, 1), integers(bf16, {k, n}, 2),
+                                     integers(f32, {{"kind", 3}, n}, 3), Array(i32, {m}, {0, 1, 2}),
+                                     integers(f32, {n, m}, 4)};
+  const Array sums = product(inputs[0], inputs[1], {k}, f32, {m, n});
+  const Array expected = Array::tabulate(f32, {m, n}, [&](i64 i) {
+    const i64 row = i / n.size();
+    const i64 column = i % n.size();
+    return std::max<Real>(sums[i] + inputs[2][row % 3 * n.size() + column], 0) * inputs[4][column * m.size() + row];
+  });
+  const auto formula = [](Builder, const Values& x) {
+    return Values{maximum(dot<float>(x[0], x[1], "k") + gather(x[2], x[3], "kind"), 0) * x[4]};
   };
-  expect_exact(
-      {},
-      [](Builder, const Values& x) {
-        return Values{maximum(dot<float>(x[0], gather(x[1], x[2], "expert"), "k") + x[3], 0) * x[4]};
-      },
-      {inputs(0), inputs(2)},
-      [&](const std::vector<Array>& x) {
-        const i64 first = static_cast<i64>(x[2][0]) * k.size() * n.size();
-        const Array weights = Array::tabulate(bf16, {k, n}, [&](i64 i) { return x[1][first + i]; });
-        const Array sums = product(x[0], weights, {k}, f32, {m, n});
-        return Array::tabulate(f32, {m, n}, [&](i64 i) {
-          return std::max<Real>(sums[i] + x[3][i % n.size()], 0) * x[4][i % n.size() * m.size() + i / n.size()];
-        });
-      });
+  expect_outputs(inputs, formula, {expected});
 }
 
 std::vector<Target> gpu_targets() {

@@ -24,8 +24,8 @@
 // F32-DAG: ld.shared.{{v4.b32|v2.b64}}
 // F32-DAG: fma.rn.f32
 
-// A product whose operand an index picks does nothing once a check has failed.
-// RUN: %dump %t/expert.mlir --target=cuda --stage=tiles | FileCheck %s --check-prefix=GUARD
+// A product whose epilogue follows an index does nothing once a check has failed.
+// RUN: %dump %t/lookup.mlir --target=cuda --stage=tiles | FileCheck %s --check-prefix=GUARD
 // GUARD-LABEL: tile.kernel @kernel_1
 // GUARD: tile.load %{{.*}} : (!tile.buffer<i64>, i64) -> i64
 // GUARD: scf.if
@@ -48,19 +48,21 @@ module @m {
   }
 }
 
-//--- expert.mlir
+//--- lookup.mlir
 !x = !axle.tensor<bf16, m = 75, k = 56>
-!table = !axle.tensor<bf16, e = 3, k = 56, n = 88>
-!id = !axle.tensor<i32>
+!table = !axle.tensor<f32, v = 3, n = 88>
+!ids = !axle.tensor<i32, m = 75>
 !w = !axle.tensor<bf16, k = 56, n = 88>
 !y = !axle.tensor<f32, m = 75, n = 88>
 module @m {
   axle.func "f" {
     %x = axle.input "x" : !x
     %table = axle.input "table" : !table
-    %id = axle.input "id" : !id
-    %w = axle.gather %table[%id] along "e" : (!table, !id) -> !w
-    %y = axle.dot %x, %w over ["k"] : (!x, !w) -> !y
+    %w = axle.input "w" : !w
+    %ids = axle.input "ids" : !ids
+    %rows = axle.gather %table[%ids] along "v" : (!table, !ids) -> !y
+    %sums = axle.dot %x, %w over ["k"] : (!x, !w) -> !y
+    %y = axle.map add %sums, %rows : (!y, !y) -> !y
     axle.output "y" %y : !y
   }
 }
