@@ -76,7 +76,11 @@ Value StagedOperand::place(Value stage, Lanes line, Lanes position) const {
 }
 
 Value StagedOperand::address(Value stage, Lanes across, int further, Lanes depth) const {
-  if (runs_along_depth_) return block_.bytes_after(place(stage, across, depth), further * depth_ * element_bytes_);
+  if (runs_along_depth_) {
+    // The permutation repeats, so most of the distance can be a constant in the instruction.
+    const int near = further % bank_pieces;
+    return block_.bytes_after(place(stage, across + near, depth), (further - near) * depth_ * element_bytes_);
+  }
   if (is_swizzled_) return place(stage, depth, across + further);
   return block_.bytes_after(place(stage, depth, across), further * element_bytes_);
 }

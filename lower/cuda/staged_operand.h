@@ -47,8 +47,7 @@ class StagedOperand {
   // Starts to copy the slice whose first point is `indices`, and of whose depth `count` elements exist. What does not
   // exist becomes zero.
   void fetch(mlir::Value stage, llvm::ArrayRef<lanes::Lanes> indices, lanes::Lanes count) const;
-  // Of the element at `across + further` in the width and `depth` in the depth. `further` is a multiple of 8 if lines
-  // run along the depth.
+  // Of the element at `across + further` in the width and `depth` in the depth.
   mlir::Value address(mlir::Value stage, lanes::Lanes across, int further, lanes::Lanes depth) const;
 
  private:

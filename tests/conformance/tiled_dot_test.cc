@@ -8,38 +8,39 @@ namespace axle::conformance {
 namespace {
 
 using enum DType;
+using Size = std::int64_t;
 using Dims = std::vector<Dim>;
-using Point = std::map<std::string, i64>;
+using Point = std::map<std::string, Size>;
 
 Array integers(DType dtype, const Dims& dims, std::uint32_t seed) {
-  return Array::tabulate(dtype, dims, [&](i64) {
+  return Array::tabulate(dtype, dims, [&](Size) {
     seed = seed * 1664525 + 1013904223;
     return static_cast<int>(seed >> 29) - (dtype == u8 ? 0 : 4);
   });
 }
 
 // The offsets in an array of all points of `dims`, in row-major order. It need not have those axes.
-std::vector<i64> offsets_in(const Array& array, const Dims& dims) {
+std::vector<Size> offsets_in(const Array& array, const Dims& dims) {
   Point strides;
-  i64 stride = 1;
+  Size stride = 1;
   for (auto dim = array.type.dims.rbegin(); dim != array.type.dims.rend(); ++dim) {
     strides[dim->name] = stride;
     stride *= dim->size();
   }
-  std::vector<i64> offsets = {0};
+  std::vector<Size> offsets = {0};
   for (const Dim& dim : dims) {
-    std::vector<i64> longer;
-    for (const i64 offset : offsets) {
-      for (i64 i = 0; i < dim.size(); ++i) longer.push_back(offset + i * strides[dim.name]);
+    std::vector<Size> longer;
+    for (const Size offset : offsets) {
+      for (Size i = 0; i < dim.size(); ++i) longer.push_back(offset + i * strides[dim.name]);
     }
     offsets = std::move(longer);
   }
   return offsets;
 }
 
-int sum_of_products(const int* x, const i64* at_x, const int* y, const i64* at_y, i64 count) {
+int sum_of_products(const int* x, const Size* at_x, const int* y, const Size* at_y, Size count) {
   int sum = 0;
-  for (i64 i = 0; i < count; ++i) sum += x[at_x[i]] * y[at_y[i]];
+  for (Size i = 0; i < count; ++i) sum += x[at_x[i]] * y[at_y[i]];
   return sum;
 }
 
@@ -47,15 +48,15 @@ Array product(const Array& x, const Array& y, const Dims& summed, DType dtype, c
   struct Operand {
     Operand(const Array& array, const Dims& dims, const Dims& summed)
         : starts(offsets_in(array, dims)), terms(offsets_in(array, summed)) {
-      for (i64 i = 0; i < array.size(); ++i) values.push_back(static_cast<int>(array[i]));
+      for (Size i = 0; i < array.size(); ++i) values.push_back(static_cast<int>(array[i]));
     }
-    std::vector<i64> starts;
-    std::vector<i64> terms;
+    std::vector<Size> starts;
+    std::vector<Size> terms;
     std::vector<int> values;
   };
   const Operand a(x, dims, summed);
   const Operand b(y, dims, summed);
-  return Array::tabulate(dtype, dims, [&](i64 i) {
+  return Array::tabulate(dtype, dims, [&](Size i) {
     return sum_of_products(a.values.data() + a.starts[i], a.terms.data(), b.values.data() + b.starts[i], b.terms.data(),
                            std::ssize(a.terms));
   });
@@ -96,12 +97,12 @@ class TiledDots : public OnTarget {
       const auto outputs = executable->call({x, y});
       AXLE_ASSERT_OK(outputs);
       const Array expected = product(x, y, dims_of(summed, size), to, dims_of(result, size));
-      EXPECT_TRUE(matches((*outputs)[0], expected, [](i64) { return 0; })) << testing::PrintToString(size);
+      EXPECT_TRUE(matches((*outputs)[0], expected, [](Size) { return 0; })) << testing::PrintToString(size);
     }
   }
 };
 
-Point sized(i64 m, i64 n, i64 k) { return {{"m", m}, {"n", n}, {"k", k}}; }
+Point sized(Size m, Size n, Size k) { return {{"m", m}, {"n", n}, {"k", k}}; }
 
 // The bounds select the largest tile. The sizes give aligned rows over several tiles and stages, odd rows, and no
 // terms.
@@ -148,9 +149,9 @@ TEST_P(TiledDots, RunTheirEpilogueAndFollowIndices) {
                                      integers(f32, {{"kind", 3}, n}, 3), Array(i32, {m}, {0, 1, 2}),
                                      integers(f32, {n, m}, 4)};
   const Array sums = product(inputs[0], inputs[1], {k}, f32, {m, n});
-  const Array expected = Array::tabulate(f32, {m, n}, [&](i64 i) {
-    const i64 row = i / n.size();
-    const i64 column = i % n.size();
+  const Array expected = Array::tabulate(f32, {m, n}, [&](Size i) {
+    const Size row = i / n.size();
+    const Size column = i % n.size();
     return std::max<Real>(sums[i] + inputs[2][row % 3 * n.size() + column], 0) * inputs[4][column * m.size() + row];
   });
   const auto formula = [](Builder, const Values& x) {
