@@ -67,7 +67,7 @@ AxleTensorInfo Program::describe(std::string_view name, const TensorType& type, 
         dim.extent.is_static() ? -1 : std::ranges::find(dynamic, dim.extent) - dynamic.begin();
     axes.push_back({keep(dim.name), dim.size(), position});
   }
-  return {keep(name), static_cast<std::int64_t>(type.dtype), std::ssize(axes), keep(axes), nullptr};
+  return {keep(name), static_cast<std::int64_t>(type.dtype), std::ssize(axes), keep(axes), nullptr, 0};
 }
 
 std::int64_t Program::add_check(mlir::Operation* op) {

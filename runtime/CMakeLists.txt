@@ -5,6 +5,7 @@ add_library(axle_runtime STATIC
   device.cc
   error.cc
   model.cc
+  panels.cc
   session.cc
   shape.cc
   cpu/cpu_device.cc

@@ -60,7 +60,7 @@ class DescriptorWriter {
         return record({text(axis.name), number(axis.size), number(axis.dynamic)});
       });
       return record({text(info.name), number(info.dtype), number(info.rank), axes,
-                     info.data != nullptr ? bytes(info.data, size) : null()});
+                     info.data != nullptr ? bytes(info.data, size) : null(), number(info.paneled)});
     });
   }
 

@@ -3,6 +3,7 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
@@ -142,6 +143,26 @@ void TileLowering::lower_reduce(tile::ReduceOp reduce) {
   }
 }
 
+void TileLowering::lower_multiply_add(tile::MultiplyAddOp op) {
+  const DType dtype = tile::dtype_of(op);
+  tile::Dims summed;
+  for (const TileDim& dim : llvm::concat<const TileDim>(tile::dims_of(op.getLeft()), tile::dims_of(op.getRight()))) {
+    if (!llvm::is_contained(tile::dims_of(op), dim) && !llvm::is_contained(summed, dim)) summed.push_back(dim);
+  }
+  define(op, [&](const Point& point, const OptionalDim& lanes) {
+    Value sum = slice(op.getSum(), point, lanes);
+    for (Point inner : points_of(summed)) {
+      llvm::append_range(inner, point);
+      const Value x = slice(op.getLeft(), inner, lanes);
+      const Value y = slice(op.getRight(), inner, lanes);
+      sum = is_float(dtype) && features_.fma
+                ? mlir::math::FmaOp::create(b, x, y, sum)
+                : apply({ScalarOp::add, dtype, dtype}, {apply({ScalarOp::multiply, dtype, dtype}, {x, y}), sum});
+    }
+    return sum;
+  });
+}
+
 void TileLowering::lower_loop(mlir::Operation* op) {
   auto loop = mlir::cast<mlir::scf::ForOp>(op);
   const auto flatten = [&](mlir::ValueRange tiles) {
@@ -194,6 +215,7 @@ void TileLowering::lower(mlir::Block& block) {
                  [&](const Point& point, const OptionalDim& lanes) { return slice(spread.getInput(), point, lanes); });
         })
         .Case([&](tile::ReduceOp reduce) { lower_reduce(reduce); })
+        .Case([&](tile::MultiplyAddOp product) { lower_multiply_add(product); })
         .Case([&](tile::PrefixOp prefix) { lower_prefix(prefix); })
         .Case([&](tile::ScratchOp scratch) { lower_scratch(scratch); })
         .Case([&](tile::AddressOp address) { lower_address(address); })

@@ -111,6 +111,15 @@ def Axle_ReduceOp : Axle_ValueOp<"reduce"> {
   let assemblyFormat = "$kind $input `over` $axes attr-dict `:` functional-type($input, $result)";
 }
 
+def Axle_DotOp : Axle_ValueOp<"dot"> {
+  let summary = "sums products over `axes`, in the result's type or, if that is a narrow float, in f32";
+  let description = [{ With `skips_zeros`, a product whose left factor is 0 is 0 even if the right one is not finite. }];
+  let arguments = (ins Axle_Tensor:$left, Axle_Tensor:$right, StrArrayAttr:$axes, UnitAttr:$skips_zeros);
+  let assemblyFormat = [{
+    $left `,` $right `over` $axes (`skips_zeros` $skips_zeros^)? attr-dict `:` functional-type(operands, $result)
+  }];
+}
+
 def Axle_GatherOp : Axle_ValueOp<"gather"> {
   let arguments = (ins Axle_Tensor:$table, Axle_Tensor:$ids, StrAttr:$axis);
   let assemblyFormat = "$table `[` $ids `]` `along` $axis attr-dict `:` functional-type(operands, $result)";
@@ -162,7 +171,7 @@ def Axle_YieldOp : Op<Axle_Dialect, "yield", [Pure, Terminator, HasParent<"Compo
   let assemblyFormat = "($value^ `:` qualified(type($value)))? attr-dict";
 }
 
-// Passes introduce the ops below; a model as written has neither.
+// Passes introduce the ops below; a model as written has none of them.
 
 def Axle_ExpSumOp : Axle_Op<"exp_sum", [Pure, AllTypesMatch<["shift", "sum"]>]> {
   let summary = "the sum of exp(x - shift), where the shift is the maximum clamped to the finite range, in one pass";
@@ -173,6 +182,14 @@ def Axle_ExpSumOp : Axle_Op<"exp_sum", [Pure, AllTypesMatch<["shift", "sum"]>]> 
   let arguments = (ins Axle_Tensor:$input, StrArrayAttr:$axes);
   let results = (outs Axle_Tensor:$shift, Axle_Tensor:$sum);
   let assemblyFormat = "$input `over` $axes attr-dict `:` qualified(type($input)) `->` qualified(type($sum))";
+}
+
+def Axle_ExpDotOp : Axle_Op<"exp_dot", [Pure, AllTypesMatch<["shift", "sum", "weighted"]>]> {
+  let summary = "an exp_sum, and in the same pass the dot of its terms with `values`";
+  let description = [{ Shift and sum repeat along the axes that only the values have. Where x is -inf, no value counts. }];
+  let arguments = (ins Axle_Tensor:$input, Axle_Tensor:$values, StrArrayAttr:$axes);
+  let results = (outs Axle_Tensor:$shift, Axle_Tensor:$sum, Axle_Tensor:$weighted);
+  let assemblyFormat = "$input `,` $values `over` $axes attr-dict `:` type(operands) `->` qualified(type($sum))";
 }
 
 def Axle_CheckOp : Axle_Op<"check"> {

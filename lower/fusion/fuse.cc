@@ -1,13 +1,13 @@
 // Writes each planned group as a nest. Views leave no op behind: they only change where their operand is read.
 #include <map>
 
-#include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/TypeSwitch.h>
 
 #include "lower/dialect/tile_builder.h"
 #include "lower/fusion/fusion.h"
 #include "lower/fusion/plan.h"
 #include "lower/fusion/serial_nests.h"
+#include "lower/fusion/weights.h"
 #include "lower/tiling/reducer.h"
 
 namespace axle::lower {
@@ -21,29 +21,8 @@ struct Storage {
   Value buffer;
   const TensorType* layout;
   bool is_written = true;
-};
-
-// The positions of params and constants among the program's weights.
-class Weights {
- public:
-  Weights(mlir::ModuleOp module, Program& program) : program_(program) {
-    for (auto [position, weight] : llvm::enumerate(module.getOps<ir::WeightOp>())) {
-      params_[weight.getName()] = static_cast<std::int64_t>(position);
-    }
-  }
-
-  std::int64_t position_of(ir::ParamOp param) const { return params_.lookup(param.getName()); }
-
-  std::int64_t position_of(ir::ConstantOp constant) {
-    const auto [entry, is_new] = constants_.try_emplace(constant.getBytesAttr());
-    if (is_new) entry->second = program_.add_constant(ir::type_of(constant), constant.getBytes());
-    return entry->second;
-  }
-
- private:
-  Program& program_;
-  llvm::StringMap<std::int64_t> params_;
-  llvm::DenseMap<mlir::Attribute, std::int64_t> constants_;
+  // The axis that is cut into panels, as in AxleTensorInfo.
+  std::optional<std::size_t> paneled = std::nullopt;
 };
 
 using StorageMap = llvm::DenseMap<Value, llvm::SmallVector<Storage, 1>>;
@@ -98,6 +77,12 @@ class NestWriter {
       indices.push_back(index(position[type.find(dim.name) - type.dims.data()]));
       extents.push_back(dim.extent);
     }
+    if (const std::optional<std::size_t> axis = storage.paneled) {
+      const std::pair cut(indices[*axis], extents[*axis]);
+      indices.erase(indices.begin() + *axis);
+      extents.erase(extents.begin() + *axis);
+      b_.add_panels(cut.first, cut.second, 0, indices, extents);
+    }
     return {indices, extents};
   }
 
@@ -125,7 +110,7 @@ class NestWriter {
     llvm::SmallVector<Value> inputs;
     for (const auto [operand, at] : llvm::zip(op->getOperands(), positions)) inputs.push_back(element(operand, at));
     b_.setLoc(op->getLoc());
-    if (is_reduction(op)) return fold(op, inputs[0], group_.loops_of(positions[0]) & ~group_.loops_of(position));
+    if (is_reduction(op)) return fold(op, inputs, group_.loops_of(positions[0]) & ~group_.loops_of(position));
     return {llvm::TypeSwitch<Operation*, Value>(op)
                 .Case([&](ir::FullOp full) {
                   const auto real = mlir::dyn_cast<mlir::FloatAttr>(full.getValue());
@@ -139,12 +124,19 @@ class NestWriter {
                 })};
   }
 
-  llvm::SmallVector<Value> fold(Operation* op, Value input, LoopSet loops) {
+  llvm::SmallVector<Value> fold(Operation* op, llvm::SmallVector<Value> inputs, LoopSet loops) {
     llvm::SmallVector<Value> axes;
     for (; loops != 0; loops &= loops - 1) axes.push_back(axes_[std::countr_zero(loops)]);
+    if (auto dot = mlir::dyn_cast<ir::DotOp>(op)) {
+      for (Value& input : inputs) input = b_.cast(input, ir::type_of(dot).dtype);
+      if (!dot.getSkipsZeros()) return create_fold(b_, dot_reducer, inputs, axes).getStates();
+      const Value zero = b_.real(0, ir::type_of(dot).dtype);
+      const Value term = b_.where(b_.map(ScalarOp::equal, {inputs[0], zero}), zero, b_.multiply(inputs[0], inputs[1]));
+      return create_fold(b_, dot_reducer, term, axes).getStates();
+    }
+    if (mlir::isa<ir::ExpDotOp>(op)) inputs.insert(inputs.begin() + 1, b_.real(1, tile::dtype_of(inputs[0])));
     auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
-    if (!reduce) return create_fold(b_, exp_sum_reducer, input, axes).getStates();
-    llvm::SmallVector<Value> inputs = {input};
+    if (!reduce) return create_fold(b_, exp_sum_reducer, inputs, axes).getStates();
     if (gives_position(reduce.getKind())) inputs.push_back(b_.cast(axes.empty() ? b_.integer(0) : axes[0], DType::i32));
     return {create_fold(b_, name_of(reduce.getKind()), inputs, axes).getStates().back()};
   }
@@ -171,6 +163,7 @@ void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, St
       add_source(input, tile::ArgumentOp::create(b, buffer_of(input), argument++, input.getName()));
     } else if (auto param = mlir::dyn_cast<ir::ParamOp>(op)) {
       add_source(param, tile::WeightOp::create(b, buffer_of(param), weights.position_of(param), param.getName()));
+      storage[param].back().paneled = weights.paneled_axis_of(param);
     } else if (auto constant = mlir::dyn_cast<ir::ConstantOp>(op)) {
       add_source(constant, tile::WeightOp::create(b, buffer_of(constant), weights.position_of(constant), ""));
     }
@@ -195,7 +188,7 @@ void fuse_serial_op(tile::Builder& b, Group& group, const StorageMap& storage) {
   }
 }
 
-void fuse_function(ir::FuncOp function, Weights& weights) {
+void fuse_function(ir::FuncOp function, std::vector<Group>& groups, Weights& weights) {
   tile::Builder b(function.getLoc(), function);
   const auto extents = llvm::map_to_vector(ir::dynamic_extents(function), [&](const Extent& extent) -> mlir::Attribute {
     return ir::ExtentAttr::get(b.getContext(), extent);
@@ -206,7 +199,7 @@ void fuse_function(ir::FuncOp function, Weights& weights) {
   StorageMap storage;
   declare_buffers(b, function, weights, storage);
 
-  for (Group& group : plan_groups(function)) {
+  for (Group& group : groups) {
     b.setInsertionPointToEnd(program.getBody());
     b.setLoc(group.effects.front().first->getLoc());
     for (Operation* op : llvm::make_first_range(group.effects)) {
@@ -234,7 +227,11 @@ void fuse_function(ir::FuncOp function, Weights& weights) {
 
 void fuse(mlir::ModuleOp module, Program& program) {
   Weights weights(module, program);
-  for (const ir::FuncOp function : llvm::to_vector(module.getOps<ir::FuncOp>())) fuse_function(function, weights);
+  const auto functions = llvm::to_vector(module.getOps<ir::FuncOp>());
+  auto plans = llvm::map_to_vector(functions, plan_groups);
+  if (program.get().target == AXLE_CPU)
+    llvm::for_each(plans, [&](const std::vector<Group>& groups) { weights.pack_for(groups); });
+  for (auto [function, groups] : llvm::zip(functions, plans)) fuse_function(function, groups, weights);
 }
 
 }  // namespace axle::lower

@@ -53,6 +53,10 @@ struct Group {
   // The ops that it computes; it reads the others from memory.
   llvm::DenseSet<mlir::Operation*> computed;
   int reductions = 0;
+  // It then takes no further reduction but the dot of its scores, and all that it stores has exactly the loops `root`.
+  bool has_dot = false;
+  // The loops of its reductions, if one sweep along them serves all and may have a dot inside it.
+  LoopSet sweep = 0;
   // A hash set of the large tensors behind what it stores.
   std::uint64_t sources = 0;
   // It only supplies the operands of its one effect, a serial op, so it takes no reduction and stores nothing else.
@@ -66,6 +70,7 @@ struct Group {
 
 bool is_view(mlir::Operation* op);
 bool is_reduction(mlir::Operation* op);
+bool is_dot(mlir::Operation* op);
 // Whether each element of the result depends on others of it. Such an op is always stored, by nests of its own.
 bool is_serial(mlir::Operation* op);
 

@@ -1,6 +1,7 @@
 // Creates ops of the axle dialect with their types inferred.
 #pragma once
 
+#include <llvm/ADT/SetVector.h>
 #include <mlir/IR/Builders.h>
 
 #include "lower/dialect/axle.h"
@@ -59,6 +60,30 @@ class TensorBuilder {
 inline ir::MapOp match_map(mlir::Value value, ScalarOp kind) {
   auto map = value.getDefiningOp<ir::MapOp>();
   return map && map.getKind() == kind ? map : nullptr;
+}
+
+inline mlir::Value without_broadcast(mlir::Value value) {
+  auto broadcast = value.getDefiningOp<ir::BroadcastOp>();
+  return broadcast ? broadcast.getInput() : value;
+}
+
+inline bool is_full_of(mlir::Value value, double number) {
+  auto full = value.getDefiningOp<ir::FullOp>();
+  const auto real = full ? mlir::dyn_cast<mlir::FloatAttr>(full.getValue()) : nullptr;
+  return real && real.getValueAsDouble() == number;
+}
+
+// Whether a few maps at most lie between a dot and the value.
+inline bool is_function_of_dot(mlir::Value value) {
+  constexpr std::size_t search_limit = 48;
+  llvm::SetVector<mlir::Operation*> reached;
+  reached.insert(value.getDefiningOp());
+  for (std::size_t i = 0; i < std::min(reached.size(), search_limit); ++i) {
+    if (mlir::isa<ir::DotOp>(reached[i])) return true;
+    if (!mlir::isa<ir::MapOp>(reached[i])) continue;
+    for (const mlir::Value operand : reached[i]->getOperands()) reached.insert(operand.getDefiningOp());
+  }
+  return false;
 }
 
 }  // namespace axle::lower

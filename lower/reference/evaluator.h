@@ -21,9 +21,9 @@ struct Weight {
 struct Arrange {};
 
 struct Step {
-  using Op =
-      std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
-                   graph::Reduce, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK, graph::Rename, Arrange>;
+  using Op = std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
+                          graph::Reduce, graph::Dot, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK,
+                          graph::Rename, Arrange>;
 
   Op op;
   // Positions of earlier steps.

@@ -59,8 +59,7 @@ BlockContraction::BlockContraction(const Nest& nest, const Machine& machine, til
     restart_ = restart_terms;
 
   schedule_.axes.resize(nest.axes.size());
-  // The grid gets no loops: `write` steps through the rows of a tile itself.
-  for (const int axis : axes_in(nest.grid)) schedule_.axes[axis] = {.is_single_step = true, .span = 1};
+  for (const int axis : axes_in(nest.grid)) schedule_.axes[axis] = {.is_single_step = axis != rows_.axis, .span = 1};
   schedule_.order = axes_in(nest.grid & ~axis_bit(rows_.axis) & ~axis_bit(columns_.axis));
   schedule_.order.append({rows_.axis, columns_.axis});
   llvm::append_range(schedule_.order, depths_);

@@ -15,6 +15,8 @@ class BlockContraction {
   static std::optional<BlockContraction> plan(const Nest& nest, const Machine& machine);
 
   const Schedule& schedule() const { return schedule_; }
+  // The one axis of the grid whose loop `write` makes itself.
+  int rows() const { return rows_.axis; }
 
   // Inside the grid's loops, writes the product, and runs `write_results` on each step of it with the fold's result
   // remembered.

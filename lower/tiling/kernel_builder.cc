@@ -35,10 +35,13 @@ Value KernelBuilder::extent(const Extent& extent) {
   return capture(outer);
 }
 
-Value KernelBuilder::scratch(DType dtype, std::int64_t elements) {
+Value KernelBuilder::scratch(DType dtype, std::int64_t elements, llvm::StringRef name) {
+  Value& buffer = scratch_[name];
+  if (buffer && !name.empty()) return buffer;
   const InsertionGuard guard(*this);
   setInsertionPointToStart(written_.kernel->getBody());
-  return tile::ScratchOp::create(*this, tile::BufferType::get(context, tile::scalar_type(context, dtype)), elements);
+  return buffer = tile::ScratchOp::create(*this, tile::BufferType::get(context, tile::scalar_type(context, dtype)),
+                                          elements);
 }
 
 Value KernelBuilder::load(const Address& place) {
@@ -53,6 +56,14 @@ Value KernelBuilder::load(const Address& place) {
 void KernelBuilder::store(Value value, const Address& place, bool is_streaming) {
   tile::StoreOp::create(*this, value, place.buffer, place.offset, place.mask, place.along ? place.along->name : nullptr,
                         is_streaming);
+}
+
+void KernelBuilder::when(Value condition, llvm::function_ref<void()> body) {
+  auto branch = mlir::scf::IfOp::create(*this, condition, /*withElseRegion=*/false);
+  const InsertionGuard guard(*this);
+  const Scope scope(tiles_);
+  setInsertionPointToStart(branch.thenBlock());
+  body();
 }
 
 Carries KernelBuilder::repeat(Value begin, Value end, std::int64_t step, const Carries& carries,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <llvm/ADT/ScopedHashTable.h>
+#include <llvm/ADT/StringMap.h>
 
 #include "lower/dialect/tile_builder.h"
 
@@ -38,14 +39,16 @@ class KernelBuilder : public tile::Builder {
   // The host computes dynamic extents, once for all tasks.
   mlir::Value extent(const Extent& extent);
 
-  // Memory of the task's own; it may be asked for from anywhere in the kernel.
-  mlir::Value scratch(DType dtype, std::int64_t elements);
+  // Memory of the task's own; it may be asked for from anywhere in the kernel. One name gives one buffer.
+  mlir::Value scratch(DType dtype, std::int64_t elements, llvm::StringRef name = "");
   mlir::Value load(const Address& place);
   void store(mlir::Value value, const Address& place, bool is_streaming = false);
 
   // A loop, unless it is known to be empty. What is remembered inside it is forgotten after it.
   Carries repeat(mlir::Value begin, mlir::Value end, std::int64_t step, const Carries& carries,
                  llvm::function_ref<Carries(mlir::Value, const Carries&)> body);
+  // Likewise a branch.
+  void when(mlir::Value condition, llvm::function_ref<void()> body);
   // The tiles that stand for the nest's scalars.
   void remember(mlir::Value scalar, mlir::Value tile) { tiles_.insert(scalar, tile); }
   mlir::Value recall(mlir::Value scalar) const { return tiles_.lookup(scalar); }
@@ -54,6 +57,7 @@ class KernelBuilder : public tile::Builder {
   using Scope = llvm::ScopedHashTableScope<mlir::Value, mlir::Value>;
 
   WrittenKernel written_;
+  llvm::StringMap<mlir::Value> scratch_;
   tile::Builder host_;
   llvm::DenseMap<mlir::Attribute, mlir::Value> extents_;
   llvm::ScopedHashTable<mlir::Value, mlir::Value> tiles_;

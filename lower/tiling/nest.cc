@@ -2,6 +2,10 @@
 
 #include <map>
 
+#include <axle/abi.h>
+
+#include "lower/dialect/tile_builder.h"
+
 namespace axle::lower {
 
 llvm::SmallVector<int> axes_in(AxisSet set) {
@@ -26,9 +30,12 @@ std::optional<Extent> Access::stride_along(mlir::Value index) const {
   return stride(llvm::find(indices(), index) - indices().begin());
 }
 
+bool Access::is_in_panels() const { return !indices().empty() && paneled_axis(indices().back()); }
+
 bool Access::is_indirect() const {
-  return llvm::any_of(
-      indices(), [](mlir::Value index) { return !mlir::isa<tile::AxisOp, tile::ConstantOp>(index.getDefiningOp()); });
+  return llvm::any_of(indices(), [](mlir::Value index) {
+    return !mlir::isa<tile::AxisOp, tile::ConstantOp>(index.getDefiningOp()) && !paneled_axis(index);
+  });
 }
 
 void Access::erase_index(mlir::Value index) {
@@ -53,7 +60,8 @@ void Access::split_index(mlir::Value sum, mlir::Value first, mlir::Value second)
 
 Nest::Nest(tile::NestOp op) : op(op) {
   find_dependences();
-  for (mlir::Operation* fold : op.getOps<tile::FoldOp>()) grid |= axes_of(fold);
+  for (tile::FoldOp fold : op.getOps<tile::FoldOp>()) reduced_ |= reduced_by(fold);
+  for (mlir::Operation* fold : op.getOps<tile::FoldOp>()) grid |= (axes_of(fold) & reduced_) == 0 ? axes_of(fold) : 0;
   if (op.getOps<tile::FoldOp>().empty()) {
     grid = ~AxisSet{0};
     for (mlir::Operation* write : op.getOps<tile::WriteOp>()) grid &= axes_of(write);
@@ -87,6 +95,12 @@ void Nest::find_dependences() {
   }
 }
 
+AxisSet Nest::reduced_by(tile::FoldOp fold) const {
+  AxisSet set = 0;
+  for (const mlir::Value axis : fold.getAxes()) set |= axes_of(axis) & ~parts;
+  return set;
+}
+
 void Nest::find_sweeps() {
   std::map<std::pair<int, AxisSet>, Sweep> fold_sweeps;
   std::map<AxisSet, Sweep> write_sweeps;
@@ -94,9 +108,13 @@ void Nest::find_sweeps() {
     int depth = 0;
     for (const mlir::Value operand : inner.getOperands()) depth = std::max(depth, depth_of(operand));
     if (auto fold = mlir::dyn_cast<tile::FoldOp>(inner)) {
-      AxisSet reduced = 0;
-      for (const mlir::Value axis : fold.getAxes()) reduced |= axes_of(axis) & ~parts;
-      fold_sweeps.try_emplace({depth++, reduced}, Sweep{reduced, {}}).first->second.ops.push_back(fold);
+      const AxisSet reduced = reduced_by(fold);
+      if ((axes_of(&inner) & reduced_) != 0) {
+        nested.push_back({reduced, {fold}});
+      } else {
+        fold_sweeps.try_emplace({depth, reduced}, Sweep{reduced, {}}).first->second.ops.push_back(fold);
+      }
+      ++depth;
     } else if (mlir::isa<tile::WriteOp>(inner)) {
       const AxisSet rest = axes_of(&inner) & ~grid;
       write_sweeps.try_emplace(rest, Sweep{rest, {}}).first->second.ops.push_back(&inner);
@@ -123,9 +141,24 @@ Extent Nest::points(AxisSet set) const {
 }
 
 bool Nest::is_contiguous(const Access& access, int axis) const {
-  return access.stride_along(variable(axis)) == Extent(1) && llvm::none_of(access.indices(), [&](mlir::Value index) {
-           return index != variable(axis) && has_axis(axes_of(index), axis);
+  // A run never crosses the end of a panel, since both start at multiples of the run.
+  const bool is_paneled = access.is_in_panels() && paneled_axis(access.indices().back()) == variable(axis);
+  const mlir::Value last = is_paneled ? access.indices().back() : variable(axis);
+  return access.stride_along(last) == Extent(1) && llvm::none_of(access.indices(), [&](mlir::Value index) {
+           return index != last && has_axis(axes_of(index), axis) && !(is_paneled && paneled_axis(index));
          });
+}
+
+llvm::SetVector<mlir::Operation*> Nest::cone_of(llvm::ArrayRef<mlir::Operation*> roots, AxisSet axes,
+                                                llvm::function_ref<bool(mlir::Operation*)> is_last) const {
+  llvm::SetVector<mlir::Operation*> cone(roots.begin(), roots.end());
+  for (std::size_t i = 0; i < cone.size(); ++i) {
+    if (is_last && is_last(cone[i])) continue;
+    for (const mlir::Value operand : cone[i]->getOperands()) {
+      if ((axes_of(operand) & axes) != 0) cone.insert(operand.getDefiningOp());
+    }
+  }
+  return cone;
 }
 
 llvm::SmallVector<AxisSet> Nest::inner_loops() const {
@@ -134,6 +167,20 @@ llvm::SmallVector<AxisSet> Nest::inner_loops() const {
     if (sweep.axes != 0 && !llvm::is_contained(sets, sweep.axes)) sets.push_back(sweep.axes);
   }
   return sets;
+}
+
+mlir::Value paneled_axis(mlir::Value index) {
+  auto map = index.getDefiningOp<tile::MapOp>();
+  const bool cuts = map && (map.getKind() == ScalarOp::divide || map.getKind() == ScalarOp::remainder) &&
+                    map.getInputs()[0].getDefiningOp<tile::AxisOp>() &&
+                    tile::known_integer(map.getInputs()[1]) == AXLE_PANEL;
+  return cuts ? map.getInputs()[0] : mlir::Value();
+}
+
+llvm::SmallVector<tile::NestOp> nests_in(mlir::ModuleOp module) {
+  llvm::SmallVector<tile::NestOp> nests;
+  module.walk([&](tile::NestOp nest) { nests.push_back(nest); });
+  return nests;
 }
 
 }  // namespace axle::lower

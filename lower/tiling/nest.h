@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include <llvm/ADT/SetVector.h>
+
 #include "lower/dialect/tile.h"
 
 namespace axle::lower {
@@ -28,6 +30,8 @@ class Access {
   Extent stride(std::size_t term) const;
   // The stride of an index that occurs exactly once.
   std::optional<Extent> stride_along(mlir::Value index) const;
+  // Whether an axis is cut into panels: one index is its quotient by a constant, and the last the remainder.
+  bool is_in_panels() const;
   // Whether data decides where it goes.
   bool is_indirect() const;
   // Whether data decides that for each element, and not only for each row.
@@ -69,6 +73,9 @@ class Nest {
   }
   // Whether the access steps through adjacent elements along the axis.
   bool is_contiguous(const Access& access, int axis) const;
+  // The ops that `roots` need on each step along `axes`, the roots included. It looks no further than `is_last`.
+  llvm::SetVector<mlir::Operation*> cone_of(llvm::ArrayRef<mlir::Operation*> roots, AxisSet axes,
+                                            llvm::function_ref<bool(mlir::Operation*)> is_last = nullptr) const;
   // The distinct sets of axes that run inside the grid.
   llvm::SmallVector<AxisSet> inner_loops() const;
 
@@ -82,15 +89,24 @@ class Nest {
   AxisSet serial = 0;
   tile::RunningSumOp running_sum;  // or null
   std::vector<Sweep> folds;        // in an order in which they can run
+  std::vector<Sweep> nested;       // a dot that is summed anew at each step of the folds
   std::vector<Sweep> writes;
   std::vector<Access> accesses;
 
  private:
   void find_dependences();
   void find_sweeps();
+  AxisSet reduced_by(tile::FoldOp fold) const;
 
+  AxisSet reduced_ = 0;
   llvm::DenseMap<mlir::Operation*, AxisSet> varies_;
   llvm::DenseMap<mlir::Operation*, int> depths_;
 };
+
+// The axis of which an index is the quotient or remainder by a constant, or null.
+mlir::Value paneled_axis(mlir::Value index);
+
+// All of them, in the order in which they run.
+llvm::SmallVector<tile::NestOp> nests_in(mlir::ModuleOp module);
 
 }  // namespace axle::lower

@@ -1,7 +1,5 @@
 #include "lower/tiling/reuse.h"
 
-#include <llvm/ADT/SetVector.h>
-
 #include "lower/tiling/reducer.h"
 #include "lower/tiling/schedule.h"
 
@@ -13,19 +11,6 @@ using mlir::Value;
 
 // Storing a value and loading it again, in additions.
 constexpr std::int64_t keep_cost = 8;
-
-// The ops that `roots` need on each step along `axes`, the roots included. It looks no further than `is_last`.
-llvm::SetVector<Operation*> cone_of(const Nest& nest, llvm::ArrayRef<Operation*> roots, AxisSet axes,
-                                    llvm::function_ref<bool(Operation*)> is_last) {
-  llvm::SetVector<Operation*> cone(roots.begin(), roots.end());
-  for (std::size_t i = 0; i < cone.size(); ++i) {
-    if (is_last(cone[i])) continue;
-    for (const Value operand : cone[i]->getOperands()) {
-      if ((nest.axes_of(operand) & axes) != 0) cone.insert(operand.getDefiningOp());
-    }
-  }
-  return cone;
-}
 
 tile::MapOp user_of_kind(Value value, ScalarOp kind, mlir::ValueRange inputs) {
   for (Operation* user : value.getUsers()) {
@@ -46,10 +31,10 @@ llvm::SmallVector<Value> values_worth_keeping(const Nest& nest) {
              sweep.axes != 0;
     };
     const auto is_kept = [&](Operation* op) { return op->getNumResults() == 1 && kept.contains(op->getResult(0)); };
-    const llvm::SetVector<Operation*> cone = cone_of(nest, sweep.ops, sweep.axes, is_known);
+    const llvm::SetVector<Operation*> cone = nest.cone_of(sweep.ops, sweep.axes, is_known);
     for (Operation* op : llvm::make_filter_range(cone, is_known)) {
       std::int64_t cost = 0;
-      for (Operation* part : cone_of(nest, op, sweep.axes, is_kept)) cost += is_kept(part) ? 0 : element_cost(part);
+      for (Operation* part : nest.cone_of(op, sweep.axes, is_kept)) cost += is_kept(part) ? 0 : element_cost(part);
       if (cost > keep_cost) kept.insert(op->getResult(0));
     }
     for (Operation* op : cone) computed_along.try_emplace(op, sweep.axes);

@@ -11,6 +11,8 @@ namespace axle::lower {
 // One step along an axis covers `unroll` groups of `threads` runs of `run` adjacent values.
 struct AxisTiling {
   std::int64_t unroll = 1;
+  // If above 1, what whole steps leave is first taken this many groups at a time.
+  std::int64_t tail_unroll = 0;
   std::int64_t threads = 1;
   std::int64_t thread_stride = 0;
   std::int64_t run = 1;
@@ -32,6 +34,14 @@ struct AxisTiling {
   std::int64_t slack() const { return aligned_access != nullptr ? run - 1 : 0; }
 };
 
+// The sums of a fat dot or chain are kept in scratch for a span of `rows`, while its summed axis goes by in blocks.
+struct Blocking {
+  int rows = 0;
+  std::int64_t block = 0;
+  // If above 1, results are transposed in runs of this many rows.
+  std::int64_t epilogue_run = 1;
+};
+
 struct Schedule {
   // The members of `set`, the outermost loop first.
   llvm::SmallVector<int> in_order(AxisSet set) const;
@@ -47,6 +57,7 @@ struct Schedule {
   bool keeps_rows_cached = false;
   // Values that the first sweep to need them leaves in scratch memory for the others.
   llvm::SmallVector<mlir::Value> kept;
+  std::optional<Blocking> blocking;
 };
 
 Schedule schedule_nest(const Nest& nest, const Machine& machine);

@@ -1,7 +1,7 @@
-#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/IRMapping.h>
 
 #include "lower/passes/passes.h"
+#include "lower/tiling/axis_loops.h"
 #include "lower/tiling/reducer.h"
 #include "lower/tiling/rewrite_nest.h"
 #include "lower/tiling/schedule.h"
@@ -34,9 +34,11 @@ class Splitter {
 
   void split_if_useful(tile::NestOp op) const {
     const Nest nest(op);
-    if (nest.serial != 0) return;
+    if (nest.serial != 0) return split_scatter(nest);
     if (nest.folds.empty() && !nest.running_sum) return separate_writes(op);
+    if (op.getFat() && nest.nested.empty()) return;
     const Schedule schedule = schedule_nest(nest, machine_);
+    if (schedule.blocking) return;
     const Extent tiles = row_tiles(nest, schedule);
     Extent longest = 0;
     for (const AxisSet loops : nest.inner_loops()) longest = Extent::max(longest, nest.points(loops));
@@ -46,15 +48,8 @@ class Splitter {
         llvm::any_of(axes_in(nest.grid), [&](int axis) { return schedule.axes[axis].has_lanes; });
     const bool sweeps_again = nest.folds.size() > 1 || (nest.writes.back().axes != 0 && !nest.running_sum);
     if (!machine_.is_gpu() && has_outer_lanes && sweeps_again && !schedule.keeps_rows_cached) return split(op);
-    if (tiles.least() >= machine_.few_tasks || longest.bound() < long_row) return;
-    if (tiles.bound() < machine_.few_tasks && longest.least() >= long_row) return split(op);
-
-    tile::Builder b(op.getLoc(), op);
-    const Value has_few_rows = b.map(ScalarOp::less, {b.extent(tiles), b.integer(machine_.few_tasks)});
-    const Value has_long_rows = b.map(ScalarOp::greater_equal, {b.extent(longest), b.integer(long_row)});
-    auto choice = mlir::scf::IfOp::create(b, b.both(has_few_rows, has_long_rows), /*withElseRegion=*/true);
-    op->moveBefore(choice.elseYield());
-    split(mlir::cast<tile::NestOp>(choice.getThenBodyBuilder().clone(*op)));
+    const tile::NestOp needy = choose_at_call(op, {{machine_.few_tasks - 1, tiles}, {longest, long_row}}).first;
+    if (needy) split(needy);
   }
 
  private:
@@ -135,6 +130,7 @@ class Splitter {
       fold.getInputsMutable().assign(partial);
       fold.getAxesMutable().assign(part.getResult());
     }
+    op.setFat(false);
     erase_dead_ops(op);
   }
 
@@ -170,16 +166,39 @@ class Splitter {
     erase_dead_ops(op);
   }
 
+  // A GPU would wait for memory once for each row that it scatters, with few tasks to hide that. So each part looks at
+  // all the ids, which is quick, and applies only the rows whose id is its own.
+  void split_scatter(const Nest& nest) const {
+    constexpr std::int64_t least_rows = 16;
+    if (!machine_.is_gpu() || !nest.folds.empty() || nest.parts != 0) return;
+    auto write = mlir::cast<tile::WriteOp>(nest.writes.front().ops.front());
+    const auto id = llvm::find_if(write.getIndices(), [&](Value index) {
+      return nest.axes_of(index) != 0 && (nest.axes_of(index) & ~nest.serial) == 0;
+    });
+    const std::int64_t columns = nest.points(nest.grid & ~nest.serial).bound();
+    if (id == write.getIndices().end() || columns < machine_.warp) return;
+    const std::int64_t tasks = AxisLoops::task_count(nest, schedule_nest(nest, machine_)).bound();
+    const auto parts = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::min(
+        machine_.few_tasks / std::max<std::int64_t>(tasks, 1), nest.points(nest.serial).bound() / least_rows)));
+    if (parts < 2) return;
+
+    tile::Builder b(write.getLoc(), write.getContext());
+    b.setInsertionPointToStart(write->getBlock());
+    const Value part = tile::AxisOp::create(b, b.getI64Type(), "part", parts, Value(), ir::ExtentAttr());
+    // Without a chunk, every part takes the whole axis.
+    tile::AxisOp(nest.axes[std::countr_zero(nest.serial)]).getPartMutable().assign(part);
+    b.setInsertionPoint(write);
+    const Value is_own = b.map(ScalarOp::equal, {b.map(ScalarOp::remainder, {*id, b.integer(parts)}), part});
+    write.getConditionMutable().assign(is_own);
+  }
+
   const Machine& machine_;
 };
 
 }  // namespace
 
 void split_reductions(mlir::ModuleOp module, const Machine& machine) {
-  for (tile::ProgramOp program : module.getOps<tile::ProgramOp>()) {
-    for (const tile::NestOp nest : llvm::to_vector(program.getOps<tile::NestOp>()))
-      Splitter(machine).split_if_useful(nest);
-  }
+  for (const tile::NestOp nest : nests_in(module)) Splitter(machine).split_if_useful(nest);
 }
 
 }  // namespace axle::lower

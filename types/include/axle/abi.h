@@ -8,6 +8,8 @@
 #define AXLE_ABI_VERSION 1
 /* The runtime aligns weights and the workspace to this many bytes. Arguments need only their element's alignment. */
 #define AXLE_ALIGNMENT 256
+/* The width of a packed weight's panels. Every CPU variant's tile divides it, so they all share one copy. */
+#define AXLE_PANEL 64
 
 typedef enum AxleDType {
   AXLE_F64,
@@ -36,6 +38,9 @@ typedef struct AxleTensorInfo {
   int64_t rank;
   const AxleAxisInfo* axes;
   const void* data; /* the contents of a constant; null for params and arguments */
+  /* Zero, or 1 + an axis that kernels expect cut into panels: the param then lies as [panel, the other axes,
+   * AXLE_PANEL], with zeros after the axis's end. */
+  int64_t paneled;
 } AxleTensorInfo;
 
 typedef struct AxleFunctionInfo {
@@ -50,6 +55,7 @@ typedef enum AxleCheckKind {
   AXLE_CHECK_INDEX,
   AXLE_CHECK_DIVISOR,
   AXLE_CHECK_NOT_EMPTY,
+  AXLE_CHECK_SLICE,
   AXLE_CHECK_TOP_K
 } AxleCheckKind;
 

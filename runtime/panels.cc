@@ -1,0 +1,68 @@
+#include "runtime/panels.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/shape.h"
+
+namespace axle::runtime {
+namespace {
+
+// The param as [outer, columns, inner].
+struct Panels {
+  explicit Panels(const AxleTensorInfo& param) : element(size_of(dtype_in(param))) {
+    for (i64 i = 0; i < param.rank; ++i)
+      (i + 1 < param.paneled ? outer : i + 1 > param.paneled ? inner : columns) *= param.axes[i].size;
+  }
+
+  i64 count() const { return (columns + AXLE_PANEL - 1) / AXLE_PANEL; }
+
+  // Calls move(row-major offset, packed offset, bytes) for all elements, in the packed order.
+  template <i64 Element>
+  void for_each(const auto& move) const {
+    for (i64 panel = 0, packed = 0; panel < count(); ++panel) {
+      const i64 width = std::min<i64>(AXLE_PANEL, columns - panel * AXLE_PANEL);
+      for (i64 o = 0; o < outer; ++o) {
+        for (i64 i = 0; i < inner; ++i, packed += AXLE_PANEL) {
+          const i64 first = (o * columns + panel * AXLE_PANEL) * inner + i;
+          if (inner == 1) move(first * Element, packed * Element, width * Element);
+          for (i64 j = 0; inner > 1 && j < width; ++j)
+            move((first + j * inner) * Element, (packed + j) * Element, Element);
+        }
+      }
+    }
+  }
+
+  // A constant size makes each move one instruction.
+  void for_each(const auto& move) const {
+    if (element == 1) for_each<1>(move);
+    if (element == 2) for_each<2>(move);
+    if (element == 4) for_each<4>(move);
+    if (element == 8) for_each<8>(move);
+  }
+
+  i64 element;
+  i64 outer = 1;
+  i64 columns = 1;
+  i64 inner = 1;
+};
+
+}  // namespace
+
+i64 packed_bytes(const AxleTensorInfo& param) {
+  const Panels panels(param);
+  return panels.count() * panels.outer * panels.inner * AXLE_PANEL * panels.element;
+}
+
+void pack_panels(const AxleTensorInfo& param, const std::byte* row_major, std::byte* packed) {
+  const Panels panels(param);
+  const i64 last = packed_bytes(param) / panels.count();
+  std::fill_n(packed + packed_bytes(param) - last, last, std::byte{0});
+  panels.for_each([&](i64 from, i64 to, i64 bytes) { std::memcpy(packed + to, row_major + from, bytes); });
+}
+
+void unpack_panels(const AxleTensorInfo& param, const std::byte* packed, std::byte* row_major) {
+  Panels(param).for_each([&](i64 to, i64 from, i64 bytes) { std::memcpy(row_major + to, packed + from, bytes); });
+}
+
+}  // namespace axle::runtime
