@@ -35,7 +35,7 @@ std::optional<BlockContraction> BlockContraction::plan(const Nest& nest, const M
   const std::optional<Contraction> dot = as_contraction(nest);
   if (!dot || !machine.is_gpu() || !tile::NestOp(nest.op).getFat()) return std::nullopt;
   const auto side = [&](Value operand, AxisSet axes) {
-    return llvm::transformOptional(read_behind(operand), [&](const Access& read) {
+    return llvm::transformOptional(strided_read_behind(operand), [&](const Access& read) {
       return Side{read, best_axis(nest, axes, {read, first_write(nest)})};
     });
   };

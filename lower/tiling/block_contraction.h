@@ -11,7 +11,7 @@ namespace axle::lower {
 
 class BlockContraction {
  public:
-  // Nothing unless this is a fat dot on a GPU. Its operands are then reads whose indices are axes or constants.
+  // Nothing unless this is a fat dot on a GPU.
   static std::optional<BlockContraction> plan(const Nest& nest, const Machine& machine);
 
   const Schedule& schedule() const { return schedule_; }

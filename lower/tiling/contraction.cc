@@ -32,6 +32,14 @@ std::optional<Access> read_behind(mlir::Value operand) {
   return read ? std::optional(Access(read)) : std::nullopt;
 }
 
+std::optional<Access> strided_read_behind(mlir::Value operand) {
+  const std::optional<Access> read = read_behind(operand);
+  return read && !read->is_indirect() &&
+                 llvm::none_of(read->indices(), [](mlir::Value index) { return paneled_axis(index) != nullptr; })
+             ? read
+             : std::nullopt;
+}
+
 bool is_packed_weight(const Nest& nest, mlir::Value operand, int axis) {
   const std::optional<Access> read = read_behind(operand);
   return read && read->buffer().getDefiningOp<tile::WeightOp>() && nest.is_contiguous(*read, axis) &&

@@ -33,6 +33,8 @@ std::optional<Chain> as_chain(const Nest& nest);
 
 // The read that gives an operand, perhaps through a cast.
 std::optional<Access> read_behind(mlir::Value operand);
+// The same, if its indices are only axes and constants, as a GPU's tiles need.
+std::optional<Access> strided_read_behind(mlir::Value operand);
 
 // Whether the operand is a weight that lies as a CPU wants its right operand, with this axis in lanes.
 bool is_packed_weight(const Nest& nest, mlir::Value operand, int axis);

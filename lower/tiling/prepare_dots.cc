@@ -106,7 +106,7 @@ class Preparer {
     for (const Operand& operand : operands()) {
       const std::optional<Access> read = read_behind(operand.value);
       if (machine_.is_gpu()) {
-        if (!read || read->is_indirect()) store_narrow(operand);
+        if (!strided_read_behind(operand.value)) store_narrow(operand);
       } else if (operand.value == contraction_.right) {
         pack_right(operand, read);
       } else if (!read || read->op() != operand.value.getDefiningOp() ||
