@@ -59,9 +59,7 @@ class GpuLowering final : public TileLowering {
     return LLVM::AddressOfOp::create(b, LLVM::LLVMPointerType::get(b.getContext(), shared_memory), shared_name_);
   }
 
-  void lower_other(mlir::Operation* op) override {
-    auto dot = mlir::dyn_cast<tile::BlockDotOp>(op);
-    if (!dot) return TileLowering::lower_other(op);
+  void lower_dot(tile::BlockDotOp dot) {
     const lanes::Emitter emitter = {b, gpu_features};
     const ThreadBlock block = {*this, {emitter, thread_}, static_cast<int>(threads_), shared_address()};
     shared_bytes_ = std::max(shared_bytes_, lower_block_dot(block, dot));
@@ -191,6 +189,7 @@ class GpuLowering final : public TileLowering {
   }
 
   void lower_other(mlir::Operation* op) override {
+    if (auto dot = mlir::dyn_cast<tile::BlockDotOp>(op)) return lower_dot(dot);
     if (!mlir::isa<tile::BarrierOp>(op)) return TileLowering::lower_other(op);
     gpu::BarrierOp::create(b);
   }
