@@ -61,10 +61,12 @@ add_library(
   codegen/tile_prefix.cc
   compiler.cc
   cpu/cpu.cc
+  cuda/block_dot.cc
   cuda/cuda.cc
   cuda/emulate.cc
   cuda/gpu_kernels.cc
   cuda/ptxas.cc
+  cuda/staged_operand.cc
   dialect/axle.cc
   dialect/axle_verify.cc
   dialect/state_extents.cc
@@ -89,6 +91,7 @@ add_library(
   pipeline.cc
   program.cc
   tiling/axis_loops.cc
+  tiling/block_contraction.cc
   tiling/blocked_sweep.cc
   tiling/contraction.cc
   tiling/dot_schedule.cc

@@ -5,6 +5,7 @@
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
+#include "lower/tiling/block_contraction.h"
 #include "lower/tiling/blocked_sweep.h"
 #include "lower/tiling/fold_sweep.h"
 #include "lower/tiling/running_sum.h"
@@ -39,7 +40,7 @@ class KernelWriter {
         b_(nest.op, schedule.threads, AxisLoops::task_count(nest, schedule)),
         loops_(b_, nest, schedule, [this](int axis) { return row_start(axis); }) {}
 
-  WrittenKernel write(Value fault) && {
+  WrittenKernel write(Value fault, const BlockContraction* contraction = nullptr) && {
     for (const Value kept : schedule_.kept) {
       scratch_[kept] = b_.scratch(tile::dtype_of(kept), schedule_.tile_points(nest_, nest_.axes_of(kept)));
     }
@@ -49,7 +50,10 @@ class KernelWriter {
       b_.setInsertionPointToStart(mlir::scf::IfOp::create(b_, is_clear, /*withElseRegion=*/false).thenBlock());
     }
     loops_.aligns_stores = nest_.folds.empty();
-    if (const std::optional<Blocking>& blocking = schedule_.blocking) {
+    if (contraction != nullptr) {
+      loops_.over_grid([&] { contraction->write(b_, loops_, [&] { write_results(); }); },
+                       axis_bit(contraction->rows()));
+    } else if (const std::optional<Blocking>& blocking = schedule_.blocking) {
       const auto element = [&](Value scalar) { return tile_of(scalar); };
       loops_.over_grid(
           [&] { write_blocked_sweep(b_, loops_, nest_, schedule_, *blocking, element, [&] { write_results(); }); },
@@ -265,6 +269,8 @@ class KernelWriter {
 }  // namespace
 
 WrittenKernel write_kernel(const Nest& nest, const Schedule& schedule, const Machine& machine, Value fault) {
+  if (const std::optional<BlockContraction> contraction = BlockContraction::plan(nest, machine))
+    return KernelWriter(nest, contraction->schedule(), machine).write(fault, &*contraction);
   return KernelWriter(nest, schedule, machine).write(fault);
 }
 

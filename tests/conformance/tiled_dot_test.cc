@@ -1,0 +1,172 @@
+// Dots large enough for the tiles of a GPU. The operands are small integers, so every sum is exact in any order.
+#include <algorithm>
+#include <map>
+
+#include "tests/conformance/fixture.h"
+
+namespace axle::conformance {
+namespace {
+
+using enum DType;
+using Size = std::int64_t;
+using Dims = std::vector<Dim>;
+using Point = std::map<std::string, Size>;
+
+Array integers(DType dtype, const Dims& dims, std::uint32_t seed) {
+  return Array::tabulate(dtype, dims, [&](Size) {
+    seed = seed * 1664525 + 1013904223;
+    return static_cast<int>(seed >> 29) - (dtype == u8 ? 0 : 4);
+  });
+}
+
+// The offsets in an array of all points of `dims`, in row-major order. It need not have those axes.
+std::vector<Size> offsets_in(const Array& array, const Dims& dims) {
+  Point strides;
+  Size stride = 1;
+  for (auto dim = array.type.dims.rbegin(); dim != array.type.dims.rend(); ++dim) {
+    strides[dim->name] = stride;
+    stride *= dim->size();
+  }
+  std::vector<Size> offsets = {0};
+  for (const Dim& dim : dims) {
+    std::vector<Size> longer;
+    for (const Size offset : offsets) {
+      for (Size i = 0; i < dim.size(); ++i) longer.push_back(offset + i * strides[dim.name]);
+    }
+    offsets = std::move(longer);
+  }
+  return offsets;
+}
+
+int sum_of_products(const int* x, const Size* at_x, const int* y, const Size* at_y, Size count) {
+  int sum = 0;
+  for (Size i = 0; i < count; ++i) sum += x[at_x[i]] * y[at_y[i]];
+  return sum;
+}
+
+Array product(const Array& x, const Array& y, const Dims& summed, DType dtype, const Dims& dims) {
+  struct Operand {
+    Operand(const Array& array, const Dims& dims, const Dims& summed)
+        : starts(offsets_in(array, dims)), terms(offsets_in(array, summed)) {
+      for (Size i = 0; i < array.size(); ++i) values.push_back(static_cast<int>(array[i]));
+    }
+    std::vector<Size> starts;
+    std::vector<Size> terms;
+    std::vector<int> values;
+  };
+  const Operand a(x, dims, summed);
+  const Operand b(y, dims, summed);
+  return Array::tabulate(dtype, dims, [&](Size i) {
+    return sum_of_products(a.values.data() + a.starts[i], a.terms.data(), b.values.data() + b.starts[i], b.terms.data(),
+                           std::ssize(a.terms));
+  });
+}
+
+std::vector<std::string> names_of(const std::string& letters) {
+  std::vector<std::string> names;
+  for (const char letter : letters) names.emplace_back(1, letter);
+  return names;
+}
+
+Dims dims_of(const std::string& letters, const Point& sizes, const Point& bounds = {}) {
+  Dims dims;
+  for (const std::string& name : names_of(letters))
+    dims.push_back({name, bounds.contains(name) ? Extent::dynamic(name, bounds.at(name)) : sizes.at(name)});
+  return dims;
+}
+
+class TiledDots : public OnTarget {
+ protected:
+  // Each axis is a letter. One compiled function is called with each of `sizes`; the axes in `bounds` are dynamic.
+  void expect_product(DType from, DType to, const std::string& left, const std::string& right,
+                      const std::string& result, const std::vector<Point>& sizes, const Point& bounds = {}) {
+    SCOPED_TRACE(std::string(name_of(from)) + " " + left + "," + right + "->" + result);
+    std::string summed = left;
+    std::erase_if(summed, [&](char letter) { return result.find(letter) != std::string::npos; });
+    const auto module = trace_module([&](Builder b) {
+      const Value x = b.input("x", from, dims_of(left, sizes[0], bounds));
+      const Value y = b.input("y", from, dims_of(right, sizes[0], bounds));
+      b.output("z", order(dot(x, y, names_of(summed), to), names_of(result)));
+    });
+    AXLE_ASSERT_OK(module);
+    auto executable = Executable::build(*module, GetParam());
+    AXLE_ASSERT_OK(executable);
+    for (const Point& size : sizes) {
+      const Array x = integers(from, dims_of(left, size), 1);
+      const Array y = integers(from, dims_of(right, size), 2);
+      const auto outputs = executable->call({x, y});
+      AXLE_ASSERT_OK(outputs);
+      const Array expected = product(x, y, dims_of(summed, size), to, dims_of(result, size));
+      EXPECT_TRUE(matches((*outputs)[0], expected, [](Size) { return 0; })) << testing::PrintToString(size);
+    }
+  }
+};
+
+Point sized(Size m, Size n, Size k) { return {{"m", m}, {"n", n}, {"k", k}}; }
+
+// The bounds select the largest tile. The sizes give aligned rows over several tiles and stages, odd rows, and no
+// terms.
+TEST_P(TiledDots, TakeEitherOperandInEitherOrder) {
+  const std::vector<Point> sizes = {sized(136, 200, 104), sized(131, 67, 45), sized(70, 72, 0)};
+  for (const DType dtype : {bf16, f32}) {
+    for (const char* left : {"mk", "km"}) {
+      for (const char* right : {"nk", "kn"})
+        expect_product(dtype, f32, left, right, "mn", sizes, sized(4096, 4096, 4096));
+    }
+  }
+}
+
+TEST_P(TiledDots, FitTheirTileToStaticExtents) {
+  expect_product(f16, f32, "mk", "kn", "mn", {sized(128, 64, 128)});
+  expect_product(f16, f16, "km", "nk", "nm", {sized(32, 104, 72)});
+  expect_product(bf16, bf16, "km", "kn", "mn", {sized(200, 32, 41)});
+  expect_product(f32, f32, "km", "kn", "mn", {sized(32, 200, 48)});
+}
+
+TEST_P(TiledDots, TakeEveryKindOfNumber) {
+  expect_product(f64, f64, "mk", "kn", "mn", {sized(70, 66, 38)});
+  expect_product(i8, i32, "mk", "kn", "mn", {sized(70, 80, 144)});
+  expect_product(u8, i32, "km", "nk", "mn", {sized(65, 67, 69)});
+  expect_product(i64, i64, "km", "nk", "mn", {sized(70, 66, 38)});
+}
+
+TEST_P(TiledDots, TakeSeveralAxesOfEachKind) {
+  const Point size = {{"b", 2}, {"h", 3}, {"j", 3}, {"m", 40}, {"n", 48}, {"k", 40}};
+  expect_product(bf16, f32, "mjbhk", "bknj", "hbmn", {size}, {{"j", 8}, {"b", 8}});
+  expect_product(f32, f32, "jmkb", "knjb", "mnb", {size});
+}
+
+TEST_P(TiledDots, AddLongSumsInBlocks) {
+  for (const DType dtype : {bf16, f32})
+    expect_product(dtype, f32, "mk", "kn", "mn", {sized(33, 40, 2104)}, sized(4096, 4096, 1 << 20));
+}
+
+TEST_P(TiledDots, RunTheirEpilogueAndFollowIndices) {
+  const Dim m{"m", 75};
+  const Dim n{"n", 88};
+  const Dim k{"k", 56};
+  const std::vector<Array> inputs = {integers(bf16, {m, k}, 1), integers(bf16, {k, n}, 2),
+                                     integers(f32, {{"kind", 3}, n}, 3), Array(i32, {m}, {0, 1, 2}),
+                                     integers(f32, {n, m}, 4)};
+  const Array sums = product(inputs[0], inputs[1], {k}, f32, {m, n});
+  const Array expected = Array::tabulate(f32, {m, n}, [&](Size i) {
+    const Size row = i / n.size();
+    const Size column = i % n.size();
+    return std::max<Real>(sums[i] + inputs[2][row % 3 * n.size() + column], 0) * inputs[4][column * m.size() + row];
+  });
+  const auto formula = [](Builder, const Values& x) {
+    return Values{maximum(dot<float>(x[0], x[1], "k") + gather(x[2], x[3], "kind"), 0) * x[4]};
+  };
+  expect_outputs(inputs, formula, {expected});
+}
+
+std::vector<Target> gpu_targets() {
+  std::vector<Target> gpus = targets();
+  std::erase_if(gpus, [](const Target& gpu) { return gpu.target != AXLE_CUDA && gpu.target != AXLE_CUDA_EMULATED; });
+  return gpus;
+}
+
+INSTANTIATE_TEST_SUITE_P(, TiledDots, testing::ValuesIn(gpu_targets()), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace axle::conformance
