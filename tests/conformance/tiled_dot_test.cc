@@ -130,6 +130,19 @@ TEST_P(TiledDots, TakeEveryKindOfNumber) {
   expect_product(i64, i64, "km", "nk", "mn", {sized(70, 66, 38)});
 }
 
+TEST_P(TiledDots, WidenOperandsOfTwoTypes) {
+  const Dim m{"m", 40};
+  const Dim n{"n", 48};
+  const Dim k{"k", 80};
+  const std::vector<Array> inputs = {integers(bf16, {m, k}, 1), integers(i8, {k, n}, 2), integers(f64, {k, m}, 3),
+                                     integers(i8, {n, k}, 4)};
+  const auto formula = [](Builder, const Values& x) {
+    return Values{dot(cast(x[0], f32), cast(x[1], f32), "k"), dot(x[2], cast(x[3], f64), "k")};
+  };
+  expect_outputs(inputs, formula,
+                 {product(inputs[0], inputs[1], {k}, f32, {m, n}), product(inputs[2], inputs[3], {k}, f64, {m, n})});
+}
+
 TEST_P(TiledDots, TakeSeveralAxesOfEachKind) {
   const Point size = {{"b", 2}, {"h", 3}, {"j", 3}, {"m", 40}, {"n", 48}, {"k", 40}};
   expect_product(bf16, f32, "mjbhk", "bknj", "hbmn", {size}, {{"j", 8}, {"b", 8}});
