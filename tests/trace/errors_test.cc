@@ -196,7 +196,8 @@ TEST(TraceErrors, WriteAndConcat) {
   MISTAKE(write(g.x, g.three, token, 0)) GIVES("ShapeMismatch in write: axis 'batch' has the extents 2 and 3")
   MISTAKE(write(g.v, g.v, "batch", g.ids)) GIVES("ShapeMismatch in write: axis 'batch' is missing from the axes that")
   MISTAKE(concat("batch", {g.x, g.three})) GIVES("ShapeMismatch in concat: axis 'token' is missing from one of them")
-  MISTAKE(concat("batch", std::vector<Value>())) GIVES("InvalidArgument in concat: there is nothing to join")
+  MISTAKE(concat(g.x.dim(batch).name, std::vector<Value>()))
+  GIVES("InvalidArgument in concat: there is nothing to join")
 }
 
 TEST(TraceErrors, ValuesStayInTheirFunctionAndModel) {
