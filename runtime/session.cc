@@ -101,8 +101,7 @@ AxleStatus* axle_session_copy(AxleSession* session, const AxleSessionOptions* op
   return exclusively(session, [&] {
     require(copy, "copy");
     auto created = std::make_unique<AxleSession>(session->model, options == nullptr ? session->options : *options);
-    session->executor->wait();
-    created->state.copy_from(session->state, *created->executor);
+    created->state.copy_from(session->state, *session->executor, *created->executor);
     *copy = created.release();
   });
 }

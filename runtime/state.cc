@@ -46,8 +46,9 @@ void SessionState::reset(Executor& executor) {
   recall_extents(executor);
 }
 
-void SessionState::copy_from(const SessionState& other, Executor& executor) {
+void SessionState::copy_from(const SessionState& other, Executor& others, Executor& executor) {
   if (memory_.size == 0) return;
+  others.wait();
   executor.copy_to_device(memory_.data(), model_.device().download(other.memory_).data(), memory_.size);
   recall_extents(executor);
 }

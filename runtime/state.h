@@ -16,8 +16,7 @@ class SessionState {
 
   // Neither moves the memory, which a caller's CUDA graph may point to.
   void reset(Executor& executor);
-  // The other's calls must be done.
-  void copy_from(const SessionState& other, Executor& executor);
+  void copy_from(const SessionState& other, Executor& others, Executor& executor);
   void save(const std::string& path, Executor& executor) const;
 
   // Gives the extents the values that a call leaves if it succeeds.
