@@ -1,6 +1,10 @@
 // Dots large enough for tiles, packed weights, attention and a loss fused with its linear layer.
-#include <cmath>
+#include <unistd.h>
+
+#include <filesystem>
 #include <limits>
+
+#include <axle/runtime/tensor_file.h>
 
 #include "tests/conformance/fixture.h"
 #include "tests/conformance/random.h"
@@ -80,6 +84,25 @@ TEST_P(Chains, APackedWeightServesThinDotsFatDotsAndGathers) {
     for (const int i : {0, 1})
       EXPECT_TRUE(matches((*found)[i], (*expected)[i], [](std::int64_t) { return 0; })) << tokens;
   }
+}
+
+TEST_P(Chains, APackedWeightIsSavedAsItWasGiven) {
+  const Dim n{"n", 100};
+  const Dim k{"k", 3};
+  const Weights weights = {{"first", noise({n, k})}, {"middle", noise({{"expert", 2}, n, k})}, {"last", noise({k, n})}};
+  const auto module = trace_module([&](Builder b) {
+    const Value x = b.input("x", f32, {k});
+    for (const auto& [name, weight] : weights) b.output(name, dot(x, b.param(name, f32, weight.type.dims), "k"));
+  });
+  AXLE_ASSERT_OK(module);
+  auto executable = Executable::build(*module, GetParam(), weights);
+  AXLE_ASSERT_OK(executable);
+  const std::string path = testing::TempDir() + "packed-" + std::to_string(getpid()) + ".safetensors";
+  ASSERT_TRUE(executable->session().save(path).ok());
+  const auto saved = runtime::read_safetensors(path);
+  std::filesystem::remove(path);
+  ASSERT_TRUE(saved.ok());
+  for (const auto& [name, weight] : weights) EXPECT_EQ(saved->at(name).data, weight.bytes) << name;
 }
 
 TEST_P(Chains, AttentionTakesAnyChangeToItsScores) {

@@ -1,5 +1,7 @@
 // Pins speed by what holds on any machine: how many kernels a program makes, and what it stores between them.
 #include <array>
+#include <limits>
+#include <regex>
 
 #include <gtest/gtest.h>
 
@@ -117,6 +119,68 @@ TEST_P(Structures, StatisticsOfOneTensorAreOneKernel) {
     b.output("best", argmax(x, "column"));
     b.output("spread", variance(x, "column"));
   });
+}
+
+TEST_P(Structures, AnMlpIsTwoKernelsThatStoreOnlyTheHiddenLayer) {
+  const Structure structure = structure_of([](Builder b) {
+    const Value x = matrix(b, "x");
+    const Value up = b.param("up", DType::f32, {{"hidden", 2048}, {"column", 1000}});
+    const Value down = b.param("down", DType::f32, {{"column", 1000}, {"hidden", 2048}});
+    const Value hidden = nn::gelu(dot(x, up, "column") + b.param("bias", DType::f32, {{"hidden", 2048}}));
+    b.output("y", x + dot(hidden, down, "hidden") + weight(b, "shift"));
+  });
+  EXPECT_EQ(structure.launches, 2);
+  EXPECT_EQ(structure.workspace_bytes, 4096 * 2048 * 4);
+}
+
+// Twelve heads in three groups, 2,048 tokens.
+Body attention(const std::function<Value(Value q, Value k, Value v, Value mask)>& formula) {
+  return [=](Builder b) {
+    const Dim token{"token", 2048};
+    const Dim key{"key", 2048};
+    const Value q = b.input("q", DType::f32, {token, {"head", 4}, {"group", 3}, {"depth", 64}});
+    const Value k = b.input("k", DType::f32, {{"head", 4}, key, {"depth", 64}});
+    const Value v = b.input("v", DType::f32, {{"head", 4}, key, {"depth", 64}});
+    b.output("y", formula(q, k, v, broadcast(b.iota(token), key) >= b.iota(key)));
+  };
+}
+
+TEST_P(Structures, AttentionNeverStoresItsScoresHoweverItIsSpelled) {
+  static constexpr double hidden = -std::numeric_limits<double>::infinity();
+  const std::array<std::function<Value(Value, Value, Value, Value)>, 3> spellings = {
+      [](Value q, Value k, Value v, Value mask) { return nn::attention(q, k, v, "depth", "key", mask); },
+      [](Value q, Value k, Value v, Value mask) {
+        return dot(nn::softmax(where(mask, 50 * tanh(dot(q, k, "depth") / 50), hidden), "key"), v, "key");
+      },
+      [](Value q, Value k, Value v, Value mask) {
+        const Value scores = dot(k, q, "depth") + where(mask, 0.0, hidden);
+        const Value terms = exp(scores - max(scores, "key"));
+        return dot(v, terms, "key") / sum(terms, "key");
+      },
+  };
+  for (const auto& spelling : spellings) {
+    SCOPED_TRACE(&spelling - spellings.data());
+    const Body body = attention(spelling);
+    EXPECT_EQ(count(dump(traced(body), Stage::fused), "tile.nest"), 1);
+    // A CPU packs the queries.
+    EXPECT_LE(structure_of(body).workspace_bytes, 2048 * 12 * 64 * 4);
+    // The loop over keys ends at the greatest index that a query of the tile sees.
+    EXPECT_TRUE(
+        std::regex_search(dump(traced(body), Stage::tiles, GetParam()), std::regex("tile.reduce maximum .* -> i64")));
+  }
+}
+
+TEST_P(Structures, ALinearLayersLogitsAreNeverStored) {
+  for (const double smoothing : {0.0, 0.1}) {
+    const Structure structure = structure_of([=](Builder b) {
+      const Value x = matrix(b, "x");
+      const Value logits = dot(x, b.param("w", DType::f32, {{"vocab", 50257}, {"column", 1000}}), "column");
+      const Value targets = b.input("targets", DType::i32, {x.dim("row")});
+      b.output("loss", nn::sparse_cross_entropy_mean(logits, targets, "vocab", {.smoothing = smoothing}));
+    });
+    // Room for x, packed, and a few numbers for each row.
+    EXPECT_LT(structure.workspace_bytes, 4096 * 1100 * 4) << smoothing;
+  }
 }
 
 TEST_P(Structures, ViewsCostNothing) {

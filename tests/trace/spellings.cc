@@ -183,6 +183,12 @@ void layers(Builder b, Hidden hidden, Ids ids) {
   is<Grid>(nn::sparse_cross_entropy(narrow_hidden, cast<u8>(ids), channel, {.smoothing = 1}));
   is<Tensor<f32>>(nn::sparse_cross_entropy_mean(hidden, ids, channel));
   is<Tensor<f64>>(nn::sparse_cross_entropy_mean(cast<f64>(hidden), cast<i64>(ids), channel, {.ignore = 0}));
+  constexpr Axis<"seen"> seen;
+  const auto memory = rename(hidden, token, seen);
+  const auto visible = broadcast(b.iota(hidden.dim(token)), memory.dim(seen)) >= b.iota(memory.dim(seen));
+  is<Hidden>(nn::attention(hidden, memory, memory, channel, seen) +
+             nn::attention(hidden, memory, memory, channel, seen, {.scale = 1}));
+  is<Hidden>(nn::attention(hidden, memory, memory, channel, seen, visible, {.scale = 1}));
   is<Hidden>(nn::softmax(hidden, channel) + nn::log_softmax(hidden, token));
   is<Tensor<bf16, "batch", "token", "channel">>(nn::softmax(nn::gelu(narrow_hidden), channel));
   is<Tensor<bf16, "batch">>(mean(narrow_hidden, token, channel));

@@ -1,4 +1,5 @@
 // The models of the speed table. Sizes and the storage type are options, and all arithmetic is f32.
+#include <cmath>
 #include <string>
 
 #include <axle/axle.h>
@@ -9,10 +10,13 @@ namespace {
 constexpr Axis<"vocab"> vocab;
 constexpr Axis<"row"> row;
 constexpr Axis<"column"> column;
+constexpr Axis<"depth"> depth;
+constexpr Axis<"head"> head;
 constexpr double eps = 1e-5;
 
 auto rows(Builder b) { return row = b.option<i64>("rows", 4096); }
 auto columns(Builder b) { return column = b.option<i64>("columns", 4096); }
+auto depths(Builder b) { return depth = b.option<i64>("depth", 64); }
 DType storage(Builder b) { return b.option<std::string>("dtype", "f32") == "bf16" ? DType::bf16 : DType::f32; }
 
 Value matrix(Builder b, const char* name) { return cast<f32>(b.input(name, storage(b), {rows(b), columns(b)})); }
@@ -68,4 +72,26 @@ AXLE_MODEL(transposed_add, b) {
 AXLE_MODEL(chain, b) {
   const Value x = matrix(b, "x");
   store(b, tanh(x * matrix(b, "y") + 1) * x);
+}
+
+AXLE_MODEL(matmul, b) {
+  const Value x = b.input("x", storage(b), {rows(b), depths(b)});
+  b.output("result", dot(x, b.input("y", storage(b), {depths(b), columns(b)}), depth));
+}
+
+AXLE_MODEL(linear, b) {
+  const Value x = b.input("x", storage(b), {rows(b), depths(b)});
+  b.output("result", dot(x, b.param("weight", storage(b), {columns(b), depths(b)}), depth));
+}
+
+// Rows are queries and columns are keys; the last query sees all of them.
+AXLE_MODEL(attention, b) {
+  const auto heads = head = b.option<i64>("heads", 12);
+  const Value q = b.input("q", storage(b), {heads, rows(b), depths(b)});
+  const Value k = b.input("k", storage(b), {heads, columns(b), depths(b)});
+  const Value v = b.input("v", storage(b), {heads, columns(b), depths(b)});
+  const auto positions = b.iota(rows(b)) + (columns(b).size() - rows(b).size());
+  const Value scores = dot<f32>(q, k, depth) * (1 / std::sqrt(depths(b).size()));
+  const Value masked = where(broadcast(positions, columns(b)) >= b.iota(columns(b)), scores, -INFINITY);
+  store(b, dot(nn::softmax(masked, column), cast<f32>(v), column));
 }

@@ -90,6 +90,27 @@ def dense(model: str, rows: int, columns: int) -> Row:
     )
 
 
+def product(model: str, rows: int, columns: int, depth: int) -> Row:
+    """`matmul` takes both operands at each call; `linear` has a weight, stored as PyTorch stores it."""
+    right = Operand("y", (depth, columns)) if model == "matmul" else Operand("weight", (columns, depth), is_param=True)
+    sizes = {"rows": rows, "columns": columns, "depth": depth}
+    elements = rows * depth + depth * columns + rows * columns
+    operands = (Operand("x", (rows, depth)), right)
+    return Row(
+        f"{model}/{rows}x{columns}x{depth}", model, sizes, operands, (rows, columns), elements, 2 * rows * columns * depth
+    )
+
+
+def attention(heads: int, queries: int, keys: int, depth: int) -> Row:
+    """Causal, so only the pairs that the mask leaves count."""
+    q = Operand("q", (heads, queries, depth))
+    operands = (q, Operand("k", (heads, keys, depth)), Operand("v", (heads, keys, depth)))
+    sizes = {"heads": heads, "rows": queries, "columns": keys, "depth": depth}
+    pairs = heads * (queries * keys - queries * (queries - 1) // 2)
+    name = f"attention/{heads}x{queries}x{keys}x{depth}"
+    return Row(name, "attention", sizes, operands, q.shape, 2 * heads * (queries + keys) * depth, 4 * pairs * depth)
+
+
 CPU_ROWS = [
     lookup_loss("loss", 8192, 8192, 4096),
     lookup_loss("loss_by_hand", 8192, 8192, 4096),
@@ -107,6 +128,13 @@ CPU_ROWS = [
     dense("column_sums", 4096, 4096),
     dense("transposed_add", 4096, 4096),
     dense("chain", 77, 1000),
+    product("matmul", 128, 128, 128),
+    product("matmul", 1000, 777, 513),
+    product("matmul", 4096, 4096, 4096),
+    product("linear", 1, 3072, 768),
+    product("linear", 77, 3072, 768),
+    attention(12, 2048, 2048, 64),
+    attention(12, 1, 1000, 64),
 ]
 
 CUDA_ROWS = [

@@ -24,6 +24,11 @@ def rms_norm(x: Any, weight: Any) -> Any:
     return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + EPS) * weight
 
 
+def attention(q: Any, k: Any, v: Any) -> Any:
+    visible = jnp.tri(q.shape[1], k.shape[1], k.shape[1] - q.shape[1], dtype=bool)
+    return jax.nn.softmax(jnp.where(visible, q @ k.mT / q.shape[2] ** 0.5, -jnp.inf)) @ v
+
+
 FORMULAS: dict[str, Callable[..., Any]] = {
     "loss": loss,
     "loss_by_hand": loss,
@@ -34,6 +39,9 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "column_sums": lambda x: x.sum(0),
     "transposed_add": lambda x, y: x + y.T,
     "chain": lambda x, y: jnp.tanh(x * y + 1) * x,
+    "matmul": jnp.matmul,
+    "linear": lambda x, weight: x @ weight.T,
+    "attention": attention,
 }
 
 

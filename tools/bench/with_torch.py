@@ -25,6 +25,11 @@ def loss(table: Any, ids: Any, targets: Any) -> Any:
     return functional.cross_entropy(functional.embedding(ids, table), targets)
 
 
+def attention(q: Any, k: Any, v: Any) -> Any:
+    """The fused kernel, which wants a batch axis. A single query sees every key."""
+    return functional.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=q.shape[1] > 1)[0]
+
+
 FORMULAS: dict[str, Callable[..., Any]] = {
     "loss": loss,
     "loss_by_hand": loss,
@@ -35,6 +40,9 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "column_sums": lambda x: x.sum(0),
     "transposed_add": lambda x, y: x + y.T,
     "chain": lambda x, y: torch.tanh(x * y + 1) * x,
+    "matmul": torch.matmul,
+    "linear": lambda weight, x: functional.linear(x, weight),
+    "attention": attention,
 }
 
 
