@@ -162,12 +162,12 @@ Value record::sparse_cross_entropy(const Call& call, Value logits, Value targets
     const Value ids = as_ids(targets);
     const std::optional<Value> counts = counted(ids, options);
     const ShiftedSum s(logits, {axis});
+    // This mean waits for nothing, so it joins the pass that finds the maximum.
+    const Value average = smoothing > 0 ? axle::mean(logits, axis) : s.peak;
     Value gap = s.peak - axle::gather(logits, counts ? where(*counts, ids, 0) : ids, axis);
     // A term whose weight is 0 is left out, since it may be infinite.
     if (smoothing > 0) {
-      // This mean does not wait for the maximum, so it joins the same pass.
-      const Value mean_gap = s.peak - axle::mean(logits, axis);
-      const Value spread = smoothing * mean_gap;
+      const Value spread = smoothing * (s.peak - average);
       gap = smoothing < 1 ? (1 - smoothing) * gap + spread : spread;
     }
     const Value losses = log(s.total) + gap;

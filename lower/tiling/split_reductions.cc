@@ -3,6 +3,7 @@
 #include "lower/passes/passes.h"
 #include "lower/tiling/axis_loops.h"
 #include "lower/tiling/reducer.h"
+#include "lower/tiling/contraction.h"
 #include "lower/tiling/rewrite_nest.h"
 #include "lower/tiling/schedule.h"
 #include "lower/tiling/tiling.h"
@@ -36,9 +37,9 @@ class Splitter {
     const Nest nest(op);
     if (nest.serial != 0) return split_scatter(nest);
     if (nest.folds.empty() && !nest.running_sum) return separate_writes(op);
-    if (op.getFat() && nest.nested.empty()) return;
+    // A fat nest with a result for each row and column has tasks enough, and its parts would be large.
+    if (const std::optional<Chain> chain = as_chain(nest); op.getFat() && (!chain || chain->values != 0)) return;
     const Schedule schedule = schedule_nest(nest, machine_);
-    if (schedule.blocking) return;
     const Extent tiles = row_tiles(nest, schedule);
     Extent longest = 0;
     for (const AxisSet loops : nest.inner_loops()) longest = Extent::max(longest, nest.points(loops));

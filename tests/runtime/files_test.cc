@@ -111,7 +111,7 @@ TEST_F(FilesTest, ConvertsFloatWeightsAndAlignsThemByName) {
 
 TEST_F(FilesTest, ConvertsAWeightLargerThanItsStagingBuffer) {
   const AxleAxisInfo axis{"x", 100'001, -1};
-  const AxleTensorInfo weight{"w", AXLE_F32, 1, &axis, nullptr};
+  const AxleTensorInfo weight{"w", AXLE_F32, 1, &axis, nullptr, 0};
   Script script(AXLE_CPU);
   script.program.weights = &weight;
   script.program.weight_count = 1;
