@@ -39,7 +39,8 @@ Value row_id(const Nest& nest) {
 
 void reuse_rows(tile::NestOp op, const Machine& machine) {
   const Nest nest(op);
-  if (op.getFat() || nest.folds.empty() || nest.serial != 0 || nest.writes.back().axes != 0) return;
+  if (op.getFat() || !nest.nested.empty() || nest.folds.empty() || nest.serial != 0 || nest.writes.back().axes != 0)
+    return;
   const Extent rows = nest.points(nest.grid);
   const Schedule schedule = schedule_nest(nest, machine);
   if (rows.bound() < least_rows || rows.bound() > limits::extent ||
