@@ -71,6 +71,7 @@ add_library(
   fusion/coalesce_axes.cc
   fusion/fuse.cc
   fusion/group.cc
+  fusion/loop_space.cc
   fusion/plan.cc
   import.cc
   passes/erase_dead_ops.cc

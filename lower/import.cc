@@ -53,6 +53,15 @@ struct NodeImporter {
   Value operator()(const graph::Gather& op) const {
     return ir::GatherOp::create(b, type, operands[0], operands[1], op.axis);
   }
+  Value operator()(const graph::Slice& op) const {
+    return ir::SliceOp::create(b, type, operands[0], operands[1], op.axis);
+  }
+  Value operator()(const graph::Split& op) const {
+    return ir::SplitOp::create(b, type, operands[0], op.axis, names(op.parts));
+  }
+  Value operator()(const graph::Merge& op) const {
+    return ir::MergeOp::create(b, type, operands[0], op.axis, names(op.parts));
+  }
   Value operator()(graph::Rename /*op*/) const { return ir::RenameOp::create(b, type, operands[0]); }
   Value operator()(graph::Order /*op*/) const { return ir::OrderOp::create(b, type, operands[0]); }
   Value operator()(graph::Broadcast /*op*/) const { return ir::BroadcastOp::create(b, type, operands[0]); }

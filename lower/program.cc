@@ -76,6 +76,9 @@ std::int64_t Program::add_check(mlir::Operation* op) {
   if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) {
     kind = AXLE_CHECK_INDEX;
     axis = gather.getAxis();
+  } else if (auto slice = mlir::dyn_cast<ir::SliceOp>(op)) {
+    kind = AXLE_CHECK_SLICE;
+    axis = slice.getAxis();
   } else if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(op)) {
     kind = AXLE_CHECK_NOT_EMPTY;
     axis = ir::names_in(reduce.getAxes()).front();

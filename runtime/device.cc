@@ -54,6 +54,10 @@ void Executor::raise(const AxleFault& failed) const {
     fail(AXLE_INDEX_OUT_OF_RANGE,
          {subject("an index is "), failed.value, ", but axis '", check.axis, "' has extent ", failed.bound, source});
   }
+  if (check.kind == AXLE_CHECK_SLICE) {
+    fail(AXLE_INDEX_OUT_OF_RANGE, {subject("a start is "), failed.value, ", but the slice from there leaves axis '",
+                                   check.axis, "', which has extent ", failed.bound, source});
+  }
   if (check.kind == AXLE_CHECK_DIVISOR) {
     fail(AXLE_DIVISION_BY_ZERO, {subject("a divisor is "), "0 in an integer division", source});
   }

@@ -23,6 +23,15 @@ std::optional<TypeError> check_param_name(const std::string& name) {
       "the param name " + in_quotes(name) + " cannot be stored; use UTF-8 text that is not empty and has no zero byte"};
 }
 
+// A call reads each dynamic extent from one axis of an argument, and compares it with the others.
+std::optional<TypeError> check_argument(const TensorType& type, const char* fix) {
+  for (const Dim& dim : type.dims) {
+    if (dim.extent.is_static() || !dim.extent.origin().empty()) continue;
+    return TypeError{ErrorKind::InvalidExtent, to_string(dim) + " is not the extent of an input's axis; " + fix};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Declarations::Declarations(Recorder& recorder)
@@ -94,6 +103,7 @@ void Declarations::add_dynamic(const Call& call, Function& function, const Dim& 
 
 Value Declarations::input(const Call& call, Builder builder, std::string_view name, const TensorType& type) {
   add_argument(call, builder, name);
+  recorder_.passes(call, check_argument(type, "give each factor an axis, and merge them"));
   const Value x = recorder_.add(call, graph::Input{std::string(name)}, {}, infer_leaf(type), builder.function_);
   for (const Dim& dim : type.dims) {
     if (!dim.extent.is_static()) add_dynamic(call, functions_[builder.function_], dim);
@@ -105,6 +115,7 @@ Value Declarations::input(const Call& call, Builder builder, std::string_view na
 void Declarations::output(const Call& call, Builder builder, std::string_view name, Value x) {
   add_argument(call, builder, name);
   if (!recorder_.accepts(call, {&x, 1}, builder.function_)) return;
+  recorder_.passes(call, check_argument(x.type(), "leave its parts apart, which gives the same bytes"));
   recorder_.graph().functions[builder.function_].outputs.push_back(
       {std::string(name), Recorder::node_of(x), source_of(call.at)});
 }
@@ -148,8 +159,8 @@ void Declarations::check_extents(const graph::Function& function, const Function
                      {ErrorKind::InvalidExtent, "no input of the function has the extent " + extent.to_string() +
                                                     "; take it from an input with x.dim(axis), or make it static"});
     };
-    for (const Dim& dim : node.type.dims) check(dim.extent);
-    if (const auto* op = std::get_if<graph::ExtentOf>(&node.op)) check(op->extent);
+    for (const Dim& dim : node.type.dims) std::ranges::for_each(dim.extent.factors(), check);
+    if (const auto* op = std::get_if<graph::ExtentOf>(&node.op)) std::ranges::for_each(op->extent.factors(), check);
   }
 }
 

@@ -1,6 +1,7 @@
 // Fits numbers to element types and gives dynamic extents their origins.
 #include "leaves.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <string>
@@ -83,7 +84,8 @@ std::vector<Dim> settle(const Call& call, const DimList& dims) {
   std::vector<Dim> settled;
   for (const Dim& given : dims.items) {
     const Dim& dim = settled.emplace_back(with_origin(given));
-    if (dim.extent.is_static() || is_identifier(dim.extent.origin()) || !is_identifier(dim.name)) continue;
+    const auto is_known = [](const Extent& factor) { return factor.is_static() || is_identifier(factor.origin()); };
+    if (std::ranges::all_of(dim.extent.factors(), is_known) || !is_identifier(dim.name)) continue;
     current_recorder().fail(call,
                             {ErrorKind::InvalidExtent, to_string(dim) + " is not the extent of an input's axis; "
                                                                         "use a number, up_to(bound) or x.dim(axis)"});

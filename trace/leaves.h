@@ -15,7 +15,8 @@ std::optional<graph::Full> fit(const Number& number, DType dtype);
 // As `fit`, but a number that does not fit is the current trace's error.
 std::optional<graph::Full> fit_or_fail(const Call& call, const Number& number, DType dtype);
 
-// The dims, with an origin for each `up_to`. Arithmetic on dynamic extents is the current trace's error.
+// The dims, with an origin for each `up_to`. Arithmetic on dynamic extents, other than the products that
+// merging gives, is the current trace's error.
 std::vector<Dim> settle(const Call& call, const DimList& dims);
 
 }  // namespace axle::detail

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include <absl/strings/str_format.h>
 #include <axle/detail/record.h>
 #include <axle/infer.h>
 #include <axle/rules.h>
@@ -37,6 +38,26 @@ Value spread(const Call& call, const Operand& operand, const TensorType& type) {
   DimList missing = type.dims;
   std::erase_if(missing.items, [&](const Dim& dim) { return own.find(dim.name) != nullptr; });
   return broadcast(call, operand.value, missing);
+}
+
+// A position along x's axis as a value. A number must leave room for `length` elements in some call.
+Value position(const Call& call, const Operand& start, Value x, std::string_view axis, const Extent& length) {
+  if (!start.number) return start.value;
+  const TensorType type = x.type();
+  const Dim* dim = type.find(axis);
+  const long double first = start.number->value;
+  // The op's rule refuses the rest.
+  if (dim == nullptr || !is_integer(start.number->dtype)) {
+    return spread(call, 0, {is_integer(start.number->dtype) ? DType::i32 : start.number->dtype, {}});
+  }
+  if (first < 0 || first + length.least() > dim->size()) {
+    const std::string part = length == 1 ? "the index" : "a slice of " + length.to_string() + " from";
+    current_recorder().fail(call, {ErrorKind::IndexOutOfRange,
+                                   absl::StrFormat("%s %.0Lf is outside axis '%s'; given %s; count from 0, and stay "
+                                                   "within its extent",
+                                                   part, first, dim->name, type.to_string())});
+  }
+  return spread(call, start, {DType::i32, {}});
 }
 
 }  // namespace
@@ -92,6 +113,30 @@ Value dot_as(const Call& call, Value a, Value b, const AxisList& axes, DType to)
 Value gather(const Call& call, Value table, Value ids, std::string_view axis) {
   return current_recorder().add(call, graph::Gather{std::string(axis)}, std::array{table, ids},
                                 infer_gather(table.type(), ids.type(), axis));
+}
+
+Value at(const Call& call, Value x, std::string_view axis, const Operand& index) {
+  const Value ids = position(call, index, x, axis, 1);
+  return current_recorder().add(call, graph::Gather{std::string(axis)}, std::array{x, ids},
+                                infer_at(x.type(), axis, ids.type()));
+}
+
+Value slice(const Call& call, Value x, const Dim& part, const Operand& start) {
+  const Dim kept = settle(call, {part})[0];
+  const Value first = position(call, start, x, kept.name, kept.extent);
+  return current_recorder().add(call, graph::Slice{kept.name}, std::array{x, first},
+                                infer_slice(x.type(), kept, first.type()));
+}
+
+Value split(const Call& call, Value x, std::string_view axis, const DimList& parts) {
+  graph::Split op = {std::string(axis), {}};
+  for (const Dim& part : parts.items) op.parts.push_back(part.name);
+  return current_recorder().add(call, std::move(op), {&x, 1}, infer_split(x.type(), axis, settle(call, parts)));
+}
+
+Value merge(const Call& call, Value x, std::string_view axis, const AxisList& parts) {
+  return current_recorder().add(call, graph::Merge{std::string(axis), {parts.items.begin(), parts.items.end()}},
+                                {&x, 1}, infer_merge(x.type(), axis, parts.items));
 }
 
 Value rename(const Call& call, Value x, std::string_view from, std::string_view to) {

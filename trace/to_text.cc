@@ -42,6 +42,9 @@ struct Spell {
   Spelling operator()(const graph::Reduce& op) const { return {std::string(name_of(op.reduction)), op.axes}; }
   Spelling operator()(const graph::Dot& op) const { return {"dot", op.axes}; }
   Spelling operator()(const graph::Gather& op) const { return {"gather", {op.axis}}; }
+  Spelling operator()(const graph::Slice& op) const { return {"slice", {op.axis}}; }
+  Spelling operator()(const graph::Split& op) const { return {"split", {op.axis, absl::StrJoin(op.parts, ", ")}}; }
+  Spelling operator()(const graph::Merge& op) const { return {"merge", {op.axis, absl::StrJoin(op.parts, ", ")}}; }
   Spelling operator()(const graph::Rename& /*op*/) const { return {"rename"}; }
   Spelling operator()(const graph::Order& /*op*/) const { return {"order"}; }
   Spelling operator()(const graph::Broadcast& /*op*/) const { return {"broadcast"}; }

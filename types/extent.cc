@@ -61,6 +61,14 @@ std::string_view Extent::origin() const {
   return terms_[0].factors[0]->origin;
 }
 
+std::vector<Extent> Extent::factors() const {
+  if (is_static()) return {*this};
+  if (constant_ != 0 || terms_.size() != 1) return {1, *this};
+  std::vector<Extent> factors = {terms_[0].coefficient};
+  for (const auto& factor : terms_[0].factors) factors.push_back(Extent(*factor));
+  return factors;
+}
+
 std::string Extent::to_string() const {
   std::string text;
   for (const Term& term : terms_) {

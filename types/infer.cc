@@ -35,6 +35,14 @@ rules::Names names_of(std::span<const Dim> dims) {
   return names;
 }
 
+// Those of x but the ones `removed`, and then those `added`.
+std::vector<Dim> dims_of(const TensorType& x, const rules::Names& removed, std::span<const Dim> added) {
+  std::vector<Dim> dims = x.dims;
+  std::erase_if(dims, [&](const Dim& dim) { return removed.contains(dim.name); });
+  dims.insert(dims.end(), added.begin(), added.end());
+  return dims;
+}
+
 std::optional<TypeError> check_dim(const Dim& dim) {
   if (auto failure = check_identifier("axis", dim.name)) return failure;
   if (dim.size() < 0) {
@@ -127,10 +135,45 @@ Inferred infer_dot(const TensorType& a, const TensorType& b, std::span<const std
 }
 
 Inferred infer_gather(const TensorType& table, const TensorType& ids, std::string_view axis) {
-  std::vector<Dim> dims = table.dims;
-  std::erase_if(dims, [&](const Dim& dim) { return dim.name == axis; });
-  dims.insert(dims.end(), ids.dims.begin(), ids.dims.end());
-  return with_extents(rules::gather(signature_of(table), signature_of(ids), axis), std::array{table, ids}, dims);
+  return with_extents(rules::gather(signature_of(table), signature_of(ids), axis), std::array{table, ids},
+                      dims_of(table, {axis}, ids.dims));
+}
+
+Inferred infer_at(const TensorType& x, std::string_view axis, const TensorType& index) {
+  return with_extents(rules::at(signature_of(x), axis, signature_of(index)), std::array{x, index},
+                      dims_of(x, {axis}, index.dims));
+}
+
+Inferred infer_slice(const TensorType& x, const Dim& part, const TensorType& start) {
+  std::vector<Dim> dims = dims_of(x, {part.name}, start.dims);
+  dims.push_back(part);
+  Inferred type =
+      with_extents(rules::slice(signature_of(x), part.name, signature_of(start)), std::array{x, start}, dims);
+  if (std::holds_alternative<TypeError>(type) || part.extent.least() <= x.find(part.name)->size()) return type;
+  return error(ErrorKind::IndexOutOfRange, "the slice " + to_string(part) + " is longer than its axis", {&x, 1},
+               "take a shorter one");
+}
+
+Inferred infer_split(const TensorType& x, std::string_view axis, std::span<const Dim> parts) {
+  Inferred type =
+      with_extents(rules::split(signature_of(x), axis, names_of(parts)), {&x, 1}, dims_of(x, {axis}, parts));
+  if (std::holds_alternative<TypeError>(type)) return type;
+  const Extent product = TensorType{x.dtype, {parts.begin(), parts.end()}}.element_count();
+  if (product == x.find(axis)->extent) return type;
+  return error(ErrorKind::ShapeMismatch,
+               "the parts of axis '" + std::string(axis) + "' multiply to " + product.to_string(), {&x, 1},
+               x.find(axis)->extent.is_static()
+                   ? "make them multiply to its extent"
+                   : "a dynamic axis splits only into the extents that were merged into it");
+}
+
+Inferred infer_merge(const TensorType& x, std::string_view axis, std::span<const std::string_view> parts) {
+  const rules::Names names = parts;
+  Dim whole = {std::string(axis), 1};
+  for (const Dim& dim : x.dims) {
+    if (names.contains(dim.name)) whole.extent = whole.extent * dim.extent;
+  }
+  return with_extents(rules::merge(signature_of(x), axis, names), {&x, 1}, dims_of(x, names, {&whole, 1}));
 }
 
 Inferred infer_rename(const TensorType& x, std::string_view from, std::string_view to) {
@@ -146,9 +189,7 @@ Inferred infer_order(const TensorType& x, std::span<const std::string_view> axes
 }
 
 Inferred infer_broadcast(const TensorType& x, std::span<const Dim> dims) {
-  std::vector<Dim> all = x.dims;
-  all.insert(all.end(), dims.begin(), dims.end());
-  return with_extents(rules::broadcast(signature_of(x), names_of(dims)), {&x, 1}, all);
+  return with_extents(rules::broadcast(signature_of(x), names_of(dims)), {&x, 1}, dims_of(x, {}, dims));
 }
 
 std::optional<TypeError> check_name_length(std::string_view role, std::string_view name) {

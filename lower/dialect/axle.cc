@@ -194,6 +194,17 @@ std::vector<Dim> dims_not_in(const TensorType& a, const TensorType& b) {
   return dims;
 }
 
+Dim dim_named(const TensorType& type, std::string_view name) {
+  const Dim* dim = type.find(name);
+  return dim != nullptr ? *dim : Dim{std::string(name), 0};
+}
+
+std::vector<Dim> dims_named(const TensorType& type, mlir::ArrayAttr names) {
+  std::vector<Dim> dims;
+  for (const std::string_view name : names_in(names)) dims.push_back(dim_named(type, name));
+  return dims;
+}
+
 std::vector<Extent> dynamic_extents(FuncOp function) {
   std::vector<Extent> extents;
   for (InputOp input : function.getOps<InputOp>()) {

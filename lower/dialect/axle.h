@@ -39,6 +39,10 @@ std::vector<std::string_view> names_in(mlir::ArrayAttr axes);
 // The axes of `a` whose names `b` lacks.
 std::vector<Dim> dims_not_in(const TensorType& a, const TensorType& b);
 
+// The dim of this name. If there is none, which a verifier then finds, an empty one.
+Dim dim_named(const TensorType& type, std::string_view name);
+std::vector<Dim> dims_named(const TensorType& type, mlir::ArrayAttr names);
+
 // The function's dynamic extents, in the order of AxleFrame.extents.
 std::vector<Extent> dynamic_extents(FuncOp function);
 

@@ -122,6 +122,21 @@ def Axle_GatherOp : Axle_ValueOp<"gather"> {
   let assemblyFormat = "$table `[` $ids `]` `along` $axis attr-dict `:` functional-type(operands, $result)";
 }
 
+def Axle_SliceOp : Axle_ValueOp<"slice"> {
+  let summary = "as many elements along the axis as the result has, from `start` on";
+  let arguments = (ins Axle_Tensor:$input, Axle_Tensor:$start, StrAttr:$axis);
+  let assemblyFormat = "$input `from` $start `along` $axis attr-dict `:` functional-type(operands, $result)";
+}
+
+// The axis runs through its parts in row-major order.
+class Axle_PartsOp<string mnemonic> : Axle_ValueOp<mnemonic> {
+  let arguments = (ins Axle_Tensor:$input, StrAttr:$axis, StrArrayAttr:$parts);
+  let assemblyFormat = "$input `,` $axis `=` $parts attr-dict `:` functional-type($input, $result)";
+}
+
+def Axle_SplitOp : Axle_PartsOp<"split">;
+def Axle_MergeOp : Axle_PartsOp<"merge">;
+
 class Axle_ViewOp<string mnemonic> : Axle_ValueOp<mnemonic> {
   let arguments = (ins Axle_Tensor:$input);
   let assemblyFormat = "$input attr-dict `:` functional-type($input, $result)";

@@ -108,6 +108,18 @@ LogicalResult GatherOp::verify() {
   return gives(*this, infer_gather(type_of(getTable()), type_of(getIds()), getAxis()));
 }
 
+LogicalResult SliceOp::verify() {
+  return gives(*this, infer_slice(type_of(getInput()), dim_named(type_of(*this), getAxis()), type_of(getStart())));
+}
+
+LogicalResult SplitOp::verify() {
+  return gives(*this, infer_split(type_of(getInput()), getAxis(), dims_named(type_of(*this), getParts())));
+}
+
+LogicalResult MergeOp::verify() {
+  return gives(*this, infer_merge(type_of(getInput()), getAxis(), names_in(getParts())));
+}
+
 LogicalResult RenameOp::verify() {
   const TensorType& input = type_of(getInput());
   const std::vector<Dim> from = dims_not_in(input, type_of(*this));
@@ -169,11 +181,15 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
     if (auto param = mlir::dyn_cast<ParamOp>(op); param && weights.lookup(param.getName()) != param.getType()) {
       return op->emitOpError("has no axle.weight of its name and type");
     }
-    if (op->getNumResults() == 0) return success();
-    std::vector<Dim> dims = type_of(op->getResult(0)).dims;
+    const bool is_output = mlir::isa<OutputOp>(op);
+    if (op->getNumResults() == 0 && !is_output) return success();
+    std::vector<Dim> dims = type_of(is_output ? op->getOperand(0) : op->getResult(0)).dims;
     if (auto extent = mlir::dyn_cast<ExtentOp>(op)) dims.push_back({"", extent.getExtent()});
+    const auto is_known = [&](const Extent& extent) {
+      return extent.is_static() || llvm::is_contained(dynamic, extent);
+    };
     for (const Dim& dim : dims) {
-      if (!dim.extent.is_static() && !llvm::is_contained(dynamic, dim.extent)) {
+      if (is_output ? !is_known(dim.extent) : !llvm::all_of(dim.extent.factors(), is_known)) {
         return op->emitOpError("has the extent ") << dim.extent.to_string() << ", which no input of the function has";
       }
     }

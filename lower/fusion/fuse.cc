@@ -47,6 +47,11 @@ class Weights {
 
 using StorageMap = llvm::DenseMap<Value, llvm::SmallVector<Storage, 1>>;
 
+int index_along(Value value, const Position& position, std::string_view axis) {
+  const TensorType& type = ir::type_of(value);
+  return position[type.find(axis) - type.dims.data()];
+}
+
 class NestWriter {
  public:
   NestWriter(tile::Builder& b, Group& group, const StorageMap& storage) : b_(b), group_(group), storage_(storage) {
@@ -59,8 +64,8 @@ class NestWriter {
     const Value computed = element(value, position);
     for (const Storage& storage : storage_.lookup(value)) {
       if (!storage.is_written) continue;
-      const auto [indices, extents] = address(value, position, storage);
-      b_.write(computed, storage.buffer, indices, extents);
+      const auto [indices, strides] = address(value, position, storage);
+      tile::WriteOp::create(b_, computed, storage.buffer, indices, strides, Value());
     }
   }
 
@@ -74,22 +79,49 @@ class NestWriter {
   }
 
  private:
-  Value index(int number) {
-    const Index index = group_.indices[number];
-    if (index.ids) return b_.cast(element(index.ids, index.position), DType::i64);
-    return index.loop >= 0 ? axes_[index.loop] : b_.integer(0);
+  mlir::Type scalar_type(DType dtype) const { return tile::scalar_type(b_.getContext(), dtype); }
+
+  Value variable(int number) {
+    if (const Value known = variables_.lookup(number)) return known;
+    const Value value = std::visit([&](const auto& kind) { return variable(kind); }, group_.variables[number].kind);
+    return variables_[number] = value;
   }
 
-  std::pair<llvm::SmallVector<Value>, llvm::SmallVector<Extent>> address(Value value, const Position& position,
-                                                                         const Storage& storage) {
-    const TensorType& type = ir::type_of(value);
-    llvm::SmallVector<Value> indices;
-    llvm::SmallVector<Extent> extents;
-    for (const Dim& dim : storage.layout->dims) {
-      indices.push_back(index(position[type.find(dim.name) - type.dims.data()]));
-      extents.push_back(dim.extent);
+  Value variable(const Variable::Loop& loop) const { return axes_[loop.number]; }
+
+  Value variable(const Variable::Digit& digit) {
+    return b_.map(digit.op, {index(digit.index), b_.extent(digit.divisor)});
+  }
+
+  // Even an i64 constant is cast, since an access by a bare constant counts as needing no check.
+  Value variable(const Variable::Element& id) {
+    const Value value = element(id.ids, id.position);
+    return tile::MapOp::create(b_, b_.getI64Type(), ScalarOp::cast, value, /*loose=*/false);
+  }
+
+  Value index(int number) {
+    Value sum = b_.extent(group_.indices[number].offset);
+    for (const Index::Term& term : group_.indices[number].terms) {
+      sum = b_.add(sum, b_.multiply(variable(term.variable), b_.extent(term.stride)));
     }
-    return {indices, extents};
+    return sum;
+  }
+
+  // The indices and strides of an access.
+  std::pair<llvm::SmallVector<Value>, mlir::ArrayAttr> address(Value value, const Position& position,
+                                                               const Storage& storage) {
+    const auto in_layout = llvm::map_to_vector<4>(
+        storage.layout->dims, [&](const Dim& dim) { return index_along(value, position, dim.name); });
+    const Index place = group_.row_major(in_layout, storage.layout->dims);
+    llvm::SmallVector<Value> indices;
+    llvm::SmallVector<mlir::Attribute> strides;
+    const auto add = [&](Value index, const Extent& stride) {
+      indices.push_back(index);
+      strides.push_back(ir::ExtentAttr::get(b_.getContext(), stride));
+    };
+    if (place.offset != 0) add(b_.integer(1), place.offset);
+    for (const Index::Term& term : place.terms) add(variable(term.variable), term.stride);
+    return {indices, b_.getArrayAttr(strides)};
   }
 
   // The recursion is as deep as a group is large, which the plan bounds.
@@ -101,8 +133,8 @@ class NestWriter {
     Operation* op = value.getDefiningOp();
     if (!group_.computed.contains(op) && !mlir::isa<ir::FullOp, ir::IotaOp, ir::ExtentOp>(op)) {
       const Storage& storage = storage_.at(value).front();
-      const auto [indices, extents] = address(value, position, storage);
-      return b_.read(storage.buffer, indices, extents);
+      const auto [indices, strides] = address(value, position, storage);
+      return tile::ReadOp::create(b_, scalar_type(ir::type_of(value).dtype), storage.buffer, indices, strides);
     }
     const std::pair key(op, position);
     if (!results_.contains(key)) results_[key] = compute(op, position);
@@ -112,11 +144,11 @@ class NestWriter {
   llvm::SmallVector<Value> compute(Operation* op, const Position& position) {
     const DType dtype = ir::type_of(op->getResult(0)).dtype;
     const llvm::SmallVector<Position> positions = group_.operand_positions(op, position);
-    if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) return {element(gather.getTable(), positions[0])};
+    if (is_reindexing(op)) return {element(op->getOperand(0), positions[0])};
     llvm::SmallVector<Value> inputs;
     for (const auto [operand, at] : llvm::zip(op->getOperands(), positions)) inputs.push_back(element(operand, at));
     b_.setLoc(op->getLoc());
-    if (is_reduction(op)) return fold(op, inputs, group_.loops_of(positions[0]) & ~group_.loops_of(position));
+    if (is_reduction(op)) return fold(op, inputs, positions[0], group_.loops_of(position));
     return {llvm::TypeSwitch<Operation*, Value>(op)
                 .Case([&](ir::FullOp full) {
                   const auto real = mlir::dyn_cast<mlir::FloatAttr>(full.getValue());
@@ -130,16 +162,22 @@ class NestWriter {
                 })};
   }
 
-  llvm::SmallVector<Value> fold(Operation* op, llvm::SmallVector<Value> inputs, LoopSet loops) {
+  llvm::SmallVector<Value> fold(Operation* op, llvm::SmallVector<Value> inputs, const Position& input_position,
+                                LoopSet rows) {
     llvm::SmallVector<Value> axes;
-    for (; loops != 0; loops &= loops - 1) axes.push_back(axes_[std::countr_zero(loops)]);
+    for (LoopSet loops = group_.loops_of(input_position) & ~rows; loops != 0; loops &= loops - 1) {
+      axes.push_back(axes_[std::countr_zero(loops)]);
+    }
     if (auto dot = mlir::dyn_cast<ir::DotOp>(op)) {
       for (Value& input : inputs) input = b_.cast(input, ir::type_of(dot).dtype);
       return create_fold(b_, dot_reducer, inputs, axes).getStates();
     }
     auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
     if (!reduce) return create_fold(b_, exp_sum_reducer, inputs, axes).getStates();
-    if (gives_position(reduce.getKind())) inputs.push_back(b_.cast(axes.empty() ? b_.integer(0) : axes[0], DType::i32));
+    if (gives_position(reduce.getKind())) {
+      const int along = index_along(reduce.getInput(), input_position, ir::names_in(reduce.getAxes())[0]);
+      inputs.push_back(b_.cast(index(along), DType::i32));
+    }
     return {create_fold(b_, name_of(reduce.getKind()), inputs, axes).getStates().back()};
   }
 
@@ -147,6 +185,7 @@ class NestWriter {
   Group& group_;
   const StorageMap& storage_;
   llvm::SmallVector<Value> axes_;
+  llvm::DenseMap<int, Value> variables_;
   std::map<std::pair<Operation*, Position>, llvm::SmallVector<Value>> results_;
 };
 

@@ -1,98 +1,66 @@
 #include "lower/fusion/group.h"
 
-#include <bit>
+#include "lower/passes/passes.h"
 
 namespace axle::lower {
-namespace {
-
-constexpr int zero_index = 0;
-
-}  // namespace
-
-Group::Group(const std::vector<Dim>& dims) {
-  for (const Dim& dim : dims) root |= indices[loop_index(dim, root)].loops;
-  innermost = std::bit_floor(root);
-}
-
-LoopSet Group::loops_of(const Position& position) const {
-  LoopSet set = 0;
-  for (const int index : position) set |= indices[index].loops;
-  return set;
-}
-
-std::optional<Position> Group::covering(const std::vector<Dim>& dims) const {
-  Position position;
-  for (const Dim& dim : dims) {
-    const std::optional<int> index = find_loop(dim, 0);
-    if (!index) return std::nullopt;
-    position.push_back(*index);
-  }
-  return position;
-}
-
-bool Group::is_plain(const Position& position) const {
-  LoopSet seen = 0;
-  for (const int index : position) {
-    if (indices[index].ids || (seen & indices[index].loops) != 0) return false;
-    seen |= indices[index].loops;
-  }
-  return true;
-}
-
-double Group::points(LoopSet set) const {
-  double count = 1;
-  for (; set != 0; set &= set - 1) count *= static_cast<double>(loops[std::countr_zero(set)].size());
-  return count;
-}
-
-std::optional<int> Group::find_loop(const Dim& dim, LoopSet taken) const {
-  if (dim.extent == 1) return zero_index;
-  for (const auto [number, index] : llvm::enumerate(indices)) {
-    if (index.loop >= 0 && (index.loops & taken) == 0 && loops[index.loop] == dim) return static_cast<int>(number);
-  }
-  return std::nullopt;
-}
-
-int Group::loop_index(const Dim& dim, LoopSet taken) {
-  if (const std::optional<int> found = find_loop(dim, taken)) return *found;
-  indices.push_back({static_cast<int>(loops.size()), {}, {}, LoopSet{1} << loops.size()});
-  loops.push_back(dim);
-  return static_cast<int>(indices.size()) - 1;
-}
-
-int Group::element_index(mlir::Value ids, const Position& position) {
-  const auto found =
-      llvm::find_if(indices, [&](const Index& index) { return index.ids == ids && index.position == position; });
-  const auto number = static_cast<int>(found - indices.begin());
-  if (found == indices.end()) indices.push_back({-1, ids, position, loops_of(position)});
-  return number;
-}
 
 llvm::SmallVector<Position> Group::operand_positions(mlir::Operation* op, const Position& position) {
-  const TensorType& result = ir::type_of(op->getResult(0));
-  const auto at = [&](const Dim& dim) { return position[result.find(dim.name) - result.dims.data()]; };
-  const auto by_name = [&](mlir::Value operand) { return llvm::map_to_vector<4>(ir::type_of(operand).dims, at); };
+  const auto [entry, is_new] = operand_positions_.try_emplace({op, position});
+  if (is_new && op->getNumOperands() > 0) entry->second = find_operand_positions(op, position);
+  return entry->second;
+}
 
-  if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) {
-    const Position ids = by_name(gather.getIds());
-    const int picked = element_index(gather.getIds(), ids);
-    return {llvm::map_to_vector<4>(ir::type_of(gather.getTable()).dims,
-                                   [&](const Dim& dim) { return dim.name == gather.getAxis() ? picked : at(dim); }),
-            ids};
+llvm::SmallVector<Position> Group::find_operand_positions(mlir::Operation* op, const Position& position) {
+  const TensorType& result = ir::type_of(op->getResult(0));
+  const TensorType& input = ir::type_of(op->getOperand(0));
+  // The result's axes, and then those of the first operand as they are found.
+  llvm::SmallDenseMap<llvm::StringRef, int> at;
+  for (const auto [dim, index] : llvm::zip(result.dims, position)) at[dim.name] = index;
+  const auto along = [&](const std::vector<Dim>& dims) {
+    return llvm::map_to_vector<4>(dims, [&](const Dim& dim) { return at.at(dim.name); });
+  };
+
+  if (mlir::isa<ir::GatherOp, ir::SliceOp>(op)) {
+    const Dim& axis = *input.find(op->getAttrOfType<mlir::StringAttr>("axis").getValue());
+    const mlir::Value start = op->getOperand(1);
+    const Position start_position = along(ir::type_of(start).dims);
+    const bool is_slice = mlir::isa<ir::SliceOp>(op);
+    const Extent length = is_slice ? result.find(axis.name)->extent : 1;
+    at[axis.name] = displaced(is_slice ? at.at(axis.name) : zero_index, length, start, start_position, axis);
+    return {along(input.dims), start_position};
   }
-  if (mlir::isa<ir::RenameOp>(op) || is_reduction(op)) {
-    return llvm::map_to_vector(op->getOperands(), [&](mlir::Value operand) {
-      const TensorType& input = ir::type_of(operand);
-      return llvm::map_to_vector<4>(input.dims, [&](const Dim& dim) {
-        if (result.find(dim.name) != nullptr) return at(dim);
-        return is_reduction(op) ? loop_index(dim, loops_of(position)) : at(ir::dims_not_in(result, input)[0]);
-      });
-    });
+  if (auto split = mlir::dyn_cast<ir::SplitOp>(op)) {
+    const std::vector<Dim> parts = ir::dims_named(result, split.getParts());
+    at[split.getAxis()] = add_index(row_major(along(parts), parts), *input.find(split.getAxis()));
+  } else if (auto merge = mlir::dyn_cast<ir::MergeOp>(op)) {
+    const Position parts = take_apart(at.at(merge.getAxis()), ir::dims_named(input, merge.getParts()));
+    for (const auto [name, index] : llvm::zip(ir::names_in(merge.getParts()), parts)) at[name] = index;
+  } else {
+    LoopSet taken = loops_of(position);
+    for (const Dim& dim : input.dims) {
+      if (result.find(dim.name) != nullptr) continue;
+      const int index = is_reduction(op) ? loop_index(dim, taken) : at.at(ir::dims_not_in(result, input)[0].name);
+      at[dim.name] = index;
+      taken |= loops_of(indices[index]);
+    }
   }
-  return llvm::map_to_vector(op->getOperands(), by_name);
+  return llvm::map_to_vector(op->getOperands(), [&](mlir::Value operand) { return along(ir::type_of(operand).dims); });
+}
+
+// A constant that needs a check stays a variable, so that the access is seen to rely on the check.
+int Group::displaced(int along, const Extent& length, mlir::Value start, const Position& position, const Dim& axis) {
+  Index index = {indices[along].terms, indices[along].offset};
+  if (const std::optional<std::int64_t> constant = constant_in_range(start, length, axis.extent)) {
+    index.offset = index.offset + *constant;
+  } else {
+    index.terms.insert(index.terms.begin(), {add_variable(Variable::Element{start, position}, loops_of(position)), 1});
+  }
+  return add_index(index);
 }
 
 bool is_view(mlir::Operation* op) { return mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp>(op); }
+
+bool is_reindexing(mlir::Operation* op) { return mlir::isa<ir::GatherOp, ir::SliceOp, ir::SplitOp, ir::MergeOp>(op); }
 
 bool is_reduction(mlir::Operation* op) { return mlir::isa<ir::ReduceOp, ir::ExpSumOp, ir::DotOp>(op); }
 

@@ -1,52 +1,21 @@
-// The ops that one kernel computes, and the loop variables at which it computes them.
+// The ops that one kernel computes, and the positions at which it computes them.
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <map>
 #include <vector>
 
-#include "lower/dialect/axle.h"
+#include "lower/fusion/loop_space.h"
 
 namespace axle::lower {
 
-// Bit i stands for loop i.
-using LoopSet = std::uint64_t;
-
-// One element of a tensor: for each of its axes, an entry of Group::indices.
-using Position = llvm::SmallVector<int, 4>;
-
-// Where along one axis: at a loop variable, at an element of an integer tensor, or else at zero.
-struct Index {
-  int loop = -1;
-  mlir::Value ids;
-  Position position;
-  LoopSet loops = 0;  // all that it depends on
-};
-
-struct Group {
-  // A group with a loop for each axis that is longer than 1.
-  explicit Group(const std::vector<Dim>& dims);
-
-  LoopSet loops_of(const Position& position) const;
-  // The position that visits each element of these axes once, if the group has loops like them.
-  std::optional<Position> covering(const std::vector<Dim>& dims) const;
-  // Whether the position visits each element once as its loops run.
-  bool is_plain(const Position& position) const;
-  // The product of the loops' bounds.
-  double points(LoopSet set) const;
+class Group : public LoopSpace {
+ public:
+  using LoopSpace::LoopSpace;
 
   // The elements of the operands that `op` reads for its element at `position`. A reduction reads along loops that it
-  // shares with every other use of the same axis, so that equal reads are one read.
+  // shares with every other use of the same axis, so that equal reads are one read. Asking again changes no loop.
   llvm::SmallVector<Position> operand_positions(mlir::Operation* op, const Position& position);
-
-  std::vector<Dim> loops;
-  std::vector<Index> indices = {Index{}};
-  // The loops of the tensor that the group was started for.
-  LoopSet root = 0;
-  // The loops likely to end up innermost.
-  LoopSet innermost = 0;
-  // The loops around all the group's reductions. Everything that it stores has these loops.
-  std::optional<LoopSet> rows;
 
   // The checks that it makes and the ops whose results it stores, the last first.
   std::vector<std::pair<mlir::Operation*, Position>> effects;
@@ -59,12 +28,17 @@ struct Group {
   std::uint64_t sources = 0;
 
  private:
-  std::optional<int> find_loop(const Dim& dim, LoopSet taken) const;
-  int loop_index(const Dim& dim, LoopSet taken);
-  int element_index(mlir::Value ids, const Position& position);
+  llvm::SmallVector<Position> find_operand_positions(mlir::Operation* op, const Position& position);
+  // Along `axis`: the index `along`, which stays below `length`, counted from the element of `start` at `position`.
+  int displaced(int along, const Extent& length, mlir::Value start, const Position& position, const Dim& axis);
+
+  std::map<std::pair<mlir::Operation*, Position>, llvm::SmallVector<Position>> operand_positions_;
 };
 
+// Whether it only names its operand's axes anew or repeats it.
 bool is_view(mlir::Operation* op);
+// Whether it gives elements of its first operand, at positions that take arithmetic.
+bool is_reindexing(mlir::Operation* op);
 bool is_reduction(mlir::Operation* op);
 
 }  // namespace axle::lower

@@ -82,6 +82,8 @@ class Planner {
     } else if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) {
       const bool takes_rows = ir::type_of(gather.getTable()).dims.back().name != gather.getAxis();
       cone.cost = takes_rows ? cones_.lookup(gather.getTable().getDefiningOp()).cost : cone.cost + scattered_load_cost;
+    } else if (auto slice = mlir::dyn_cast<ir::SliceOp>(op)) {
+      cone.cost = cones_.lookup(slice.getInput().getDefiningOp()).cost;
     } else if (mlir::isa<ir::DotOp>(op)) {
       cone = {load_cost, cone.sources};
     } else if (is_reduction(op)) {
@@ -123,10 +125,12 @@ class Planner {
     const std::uint64_t reduced = cones_.lookup(op).reduced_axes;
     const LoopSet loops = group.loops_of(demand.position);
     if (group.rows || is_free(op) || loops == group.root) return;
-    for (LoopSet rest = group.root & ~loops; rest != 0; rest &= rest - 1) {
-      if ((hash_bit(group.loops[std::countr_zero(rest)].name) & reduced) == 0) return;
+    LoopSet rest = group.root & ~loops;
+    for (const Index& index : group.indices) {
+      const auto is_reduced = [&](const Dim& axis) { return (hash_bit(axis.name) & reduced) != 0; };
+      if (llvm::any_of(index.axes, is_reduced)) rest &= ~group.loops_of(index);
     }
-    group.rows = loops;
+    if (rest == 0) group.rows = loops;
   }
 
   // The loops on each turn of which the demand's element is computed, once invariant code has left the inner ones.
@@ -135,7 +139,8 @@ class Planner {
     const LoopSet loops = group.loops_of(demand.position);
     if (loops == 0) return 0;
     if (group.rows && (loops & ~*group.rows) == 0) return *group.rows;
-    return demand.scope & ~(group.innermost & ~loops);
+    // A loop may have been split since the demand was made.
+    return loops | (demand.scope & ~group.innermost);
   }
 
   bool can_compute(Operation* op, llvm::ArrayRef<Demand> demands) const {
@@ -148,6 +153,8 @@ class Planner {
     }
     if (is_reduction(op))
       return demands.empty() || (demands.size() == 1 && repeats <= 0 && fits_reduction(op, demands[0]));
+    // Storing their operand instead is as good, and serves its other users too.
+    if (mlir::isa<ir::SplitOp, ir::MergeOp>(op)) return true;
     const double cost = cones_.lookup(op).cost;
     return (cost - reload_cost) * std::max(repeats, 0.0) <= store_cost * size + (cost <= cheap_cost ? launch_cost : 0);
   }

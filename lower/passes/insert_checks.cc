@@ -14,7 +14,8 @@ using mlir::Value;
 // The op that gives the elements of `value`, which views only move or repeat.
 mlir::Operation* behind_views(Value value) {
   mlir::Operation* op = value.getDefiningOp();
-  while (mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp>(op)) op = op->getOperand(0).getDefiningOp();
+  while (mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp, ir::SplitOp, ir::MergeOp>(op))
+    op = op->getOperand(0).getDefiningOp();
   return op;
 }
 
@@ -24,7 +25,7 @@ std::optional<std::int64_t> integer_everywhere(Value value) {
 }
 
 bool is_proved_below(Value ids, const Extent& bound) {
-  if (const auto id = integer_everywhere(ids)) return *id >= 0 && *id < bound.least();
+  if (constant_in_range(ids, 1, bound)) return true;
   const auto within = [&](const Extent& extent) { return extent == bound || extent.bound() <= bound.least(); };
   mlir::Operation* source = behind_views(ids);
   if (auto iota = mlir::dyn_cast<ir::IotaOp>(source)) return within(ir::type_of(iota).dims[0].extent);
@@ -41,15 +42,13 @@ class Checker {
 
   void check(ir::GatherOp gather) {
     const Extent extent = ir::type_of(gather.getTable()).find(gather.getAxis())->extent;
-    if (is_proved_below(gather.getIds(), extent)) return;
-    if (!checked_ids_.insert({gather.getIds(), ir::ExtentAttr::get(gather.getContext(), extent)}).second) return;
-    TensorBuilder b(builder_, gather);
-    const Value least = b.cast(b.reduce_all(Reduction::min, gather.getIds()), DType::i64);
-    const Value greatest = b.cast(b.reduce_all(Reduction::max, gather.getIds()), DType::i64);
-    const Value bound = b.cast(b.extent(extent), DType::i64);
-    const Value negative = b.compare(ScalarOp::less, least, 0);
-    const Value failed = b.map(ScalarOp::logical_or, {negative, b.map(ScalarOp::greater_equal, {greatest, bound})});
-    insert(gather, failed, b.map(ScalarOp::where, {negative, least, greatest}), bound);
+    if (!is_proved_below(gather.getIds(), extent)) check_range(gather, gather.getIds(), 1, extent);
+  }
+
+  void check(ir::SliceOp slice) {
+    const Extent extent = ir::type_of(slice.getInput()).find(slice.getAxis())->extent;
+    const Extent length = ir::type_of(slice).find(slice.getAxis())->extent;
+    if (!constant_in_range(slice.getStart(), length, extent)) check_range(slice, slice.getStart(), length, extent);
   }
 
   void check(ir::MapOp map) {
@@ -69,6 +68,20 @@ class Checker {
   }
 
  private:
+  // From each of `starts`, `length` elements must lie within the extent.
+  void check_range(mlir::Operation* op, Value starts, const Extent& length, const Extent& extent) {
+    const auto key = [&](const Extent& part) { return ir::ExtentAttr::get(op->getContext(), part); };
+    if (!checked_ranges_.insert({starts, key(length), key(extent)}).second) return;
+    TensorBuilder b(builder_, op);
+    const Value least = b.cast(b.reduce_all(Reduction::min, starts), DType::i64);
+    const Value greatest = b.cast(b.reduce_all(Reduction::max, starts), DType::i64);
+    const Value bound = b.cast(b.extent(extent), DType::i64);
+    const Value last = b.map(ScalarOp::subtract, {bound, b.cast(b.extent(length), DType::i64)});
+    const Value negative = b.compare(ScalarOp::less, least, 0);
+    const Value failed = b.map(ScalarOp::logical_or, {negative, b.map(ScalarOp::greater, {greatest, last})});
+    insert(op, failed, b.map(ScalarOp::where, {negative, least, greatest}), bound);
+  }
+
   void insert(mlir::Operation* op, Value failed, Value value, Value bound) {
     ir::CheckOp::create(builder_, op->getLoc(), program_.add_check(op), failed, value, bound);
   }
@@ -81,15 +94,21 @@ class Checker {
 
   mlir::OpBuilder builder_;
   Program& program_;
-  llvm::DenseSet<std::pair<Value, mlir::Attribute>> checked_ids_;
+  llvm::DenseSet<std::tuple<Value, mlir::Attribute, mlir::Attribute>> checked_ranges_;
 };
 
 }  // namespace
 
+std::optional<std::int64_t> constant_in_range(Value start, const Extent& length, const Extent& extent) {
+  const std::optional<std::int64_t> first = integer_everywhere(start);
+  const bool fits = first && *first >= 0 && (*first <= extent.least() - length.bound() || length + *first == extent);
+  return fits ? first : std::nullopt;
+}
+
 void insert_checks(mlir::ModuleOp module, Program& program) {
   Checker checker(module.getContext(), program);
   module.walk([&](mlir::Operation* op) {
-    llvm::TypeSwitch<mlir::Operation*>(op).Case<ir::GatherOp, ir::MapOp, ir::ReduceOp>(
+    llvm::TypeSwitch<mlir::Operation*>(op).Case<ir::GatherOp, ir::SliceOp, ir::MapOp, ir::ReduceOp>(
         [&](auto fallible) { checker.check(fallible); });
   });
 }

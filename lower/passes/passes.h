@@ -15,6 +15,8 @@ void erase_dead_ops(mlir::Operation* root);
 // Needs no composites and no dead ops. Puts an axle.check before each op that can fail, unless it provably cannot, and
 // describes the checks in `program`. Later passes may then assume that indices are in range.
 void insert_checks(mlir::ModuleOp module, Program& program);
+// The integer that `start` holds everywhere, if `length` elements from there lie within the extent in every call.
+std::optional<std::int64_t> constant_in_range(mlir::Value start, const Extent& length, const Extent& extent);
 
 // Needs no composites. Guarantees that only outputs use an axle.order, that broadcasts come as late as they can, that
 // no reduction accumulates in a narrow float, and that each dot names an axis and gives a type of 32 bits or more.

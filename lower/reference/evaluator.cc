@@ -35,6 +35,17 @@ Shape joined(Shape outer, const Shape& inner) {
   return outer;
 }
 
+Shape replacing(Shape shape, std::string_view name, const Shape& parts) {
+  shape.insert(shape.erase(std::ranges::find(shape, name, &Axis::name)), parts.begin(), parts.end());
+  return shape;
+}
+
+// With row-major strides, of which the last is `stride`.
+Shape packed(Shape shape, i64 stride) {
+  for (i64 i = std::ssize(shape) - 1; i >= 0; stride *= shape[i--].size) shape[i].stride = stride;
+  return shape;
+}
+
 i64 count_of(const Shape& shape) {
   i64 count = 1;
   for (const Axis& axis : shape) count *= axis.size;
@@ -106,16 +117,20 @@ class Evaluator {
 
  private:
   i64 value_of(const Extent& extent) const {
-    if (extent.is_static()) return extent.constant();
-    return frame_.extents[std::ranges::find(function_.dynamic_extents, extent) - function_.dynamic_extents.begin()];
+    const std::vector<Extent>& dynamic = function_.dynamic_extents;
+    i64 product = 1;
+    for (const Extent& factor : extent.factors()) {
+      product *=
+          factor.is_static() ? factor.constant() : frame_.extents[std::ranges::find(dynamic, factor) - dynamic.begin()];
+    }
+    return product;
   }
 
   // The row-major shape of the step's result.
   Shape shape() const {
     Shape shape;
     for (const Dim& dim : step_->type.dims) shape.push_back({dim.name, value_of(dim.extent)});
-    for (i64 i = std::ssize(shape) - 1, stride = 1; i >= 0; stride *= shape[i--].size) shape[i].stride = stride;
-    return shape;
+    return packed(shape, 1);
   }
 
   const Array& operand(std::size_t i) const { return values_[step_->operands[i]]; }
@@ -166,6 +181,17 @@ class Evaluator {
     return renamed;
   }
 
+  Array compute(const graph::Split& op) const {
+    const Array& x = operand(0);
+    const Shape parts = packed(axes_of(shape(), op.parts), axis_of(x.shape, op.axis).stride);
+    return {x.dtype, laid_over(shape(), replacing(x.shape, op.axis, parts)), x.data};
+  }
+
+  Array compute(const graph::Merge& op) const {
+    Reader reader(operand(0), replacing(shape(), op.axis, axes_of(operand(0).shape, op.parts)));
+    return tabulate([&](i64) { return reader.next(); });
+  }
+
   Array compute(const graph::Map& map) const {
     std::vector<Reader> readers;
     readers.reserve(step_->operands.size());
@@ -213,8 +239,19 @@ class Evaluator {
   }
 
   Array compute(const graph::Gather& op) const {
+    // If the result has an axis of the gathered name, it is that of the ids.
+    Array table = operand(0);
+    table.shape = replacing(table.shape, op.axis, {});
+    return displaced(table, axis_of(operand(0).shape, op.axis), 1);
+  }
+
+  Array compute(const graph::Slice& op) const {
+    return displaced(operand(0), axis_of(operand(0).shape, op.axis), axis_of(shape(), op.axis).size);
+  }
+
+  // The table's elements, from as far along the axis as the second operand says. `length` of them must fit there.
+  Array displaced(const Array& table, const Axis& axis, i64 length) const {
     const Array& ids = operand(1);
-    const Axis axis = axis_of(operand(0).shape, op.axis);
     if (const i64 count = count_of(ids.shape); count > 0) {
       Reader reader(ids, ids.shape);
       i64 least = reader.next().integer;
@@ -224,11 +261,8 @@ class Evaluator {
         least = std::min(least, id);
         greatest = std::max(greatest, id);
       }
-      if (least < 0 || greatest >= axis.size) return fail(least < 0 ? least : greatest, axis.size);
+      if (least < 0 || greatest > axis.size - length) return fail(least < 0 ? least : greatest, axis.size);
     }
-    // If the result has an axis of the gathered name, it is that of the ids.
-    Array table = operand(0);
-    std::erase_if(table.shape, [&](const Axis& other) { return other.name == op.axis; });
     Reader rows(table, shape());
     Reader reader(ids, shape());
     return tabulate([&](i64) { return rows.next(reader.next().integer * axis.stride); });
@@ -247,7 +281,7 @@ bool can_fail(const Step& step) {
     return !is_float(step.type.dtype) && (map->op == ScalarOp::divide || map->op == ScalarOp::remainder);
   }
   if (const auto* reduce = std::get_if<graph::Reduce>(&step.op)) return gives_position(reduce->reduction);
-  return std::holds_alternative<graph::Gather>(step.op);
+  return std::holds_alternative<graph::Gather>(step.op) || std::holds_alternative<graph::Slice>(step.op);
 }
 
 void evaluate(const Function& function, const AxleFrame& frame) { Evaluator(function, frame).run(); }

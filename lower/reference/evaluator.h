@@ -22,7 +22,8 @@ struct Arrange {};
 
 struct Step {
   using Op = std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
-                          graph::Reduce, graph::Dot, graph::Gather, graph::Rename, Arrange>;
+                          graph::Reduce, graph::Dot, graph::Gather, graph::Slice, graph::Split, graph::Merge,
+                          graph::Rename, Arrange>;
 
   Op op;
   // Positions of earlier steps.
@@ -32,7 +33,7 @@ struct Step {
   std::int64_t check = 0;
 };
 
-// Whether it is a gather, an integer division or remainder, or an argmax or argmin.
+// Whether it is a gather, a slice, an integer division or remainder, or an argmax or argmin.
 bool can_fail(const Step& step);
 
 struct Function {

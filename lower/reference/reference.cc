@@ -71,6 +71,9 @@ class LoadedProgram {
         .Case([](ir::ReduceOp op) { return graph::Reduce{op.getKind(), read_names(op.getAxes())}; })
         .Case([](ir::DotOp op) { return graph::Dot{read_names(op.getAxes())}; })
         .Case([](ir::GatherOp op) { return graph::Gather{op.getAxis().str()}; })
+        .Case([](ir::SliceOp op) { return graph::Slice{op.getAxis().str()}; })
+        .Case([](ir::SplitOp op) { return graph::Split{op.getAxis().str(), read_names(op.getParts())}; })
+        .Case([](ir::MergeOp op) { return graph::Merge{op.getAxis().str(), read_names(op.getParts())}; })
         .Case([](ir::RenameOp) { return graph::Rename{}; })
         .Case<ir::OrderOp, ir::BroadcastOp>([](auto) { return Arrange{}; })
         .DefaultUnreachable("an op that no written model has");

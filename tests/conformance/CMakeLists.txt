@@ -13,7 +13,8 @@ add_executable(
   random_test.cc
   refusals_test.cc
   sizes_test.cc
-  values_test.cc)
+  values_test.cc
+  views_test.cc)
 target_link_libraries(conformance_test PRIVATE axle_lower axle_runtime axle_trace absl::cleanup absl::flags
                                                absl::flags_parse absl::str_format GTest::gmock)
 target_compile_options(conformance_test PRIVATE -O0)

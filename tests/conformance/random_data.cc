@@ -60,7 +60,7 @@ AxisPool::AxisPool(Random& random) {
 }
 
 Dim AxisPool::twin_of(const Dim& dim) {
-  return {dim.name.size() == 1 ? dim.name + "_twin" : dim.name.substr(0, 1), dim.extent};
+  return {dim.name.starts_with("twin_") ? dim.name.substr(5) : "twin_" + dim.name, dim.extent};
 }
 
 bool AxisPool::has_long_axis() const { return dims_.front().size() >= shortest_long_axis; }

@@ -2,6 +2,7 @@
 #include "tests/conformance/random_program.h"
 
 #include <algorithm>
+#include <numeric>
 #include <string>
 #include <utility>
 
@@ -81,9 +82,11 @@ class Generator {
     const auto move =
         axes_.has_long_axis() && random_.one_in(2)
             ? random_.pick({&G::reduction, &G::reduction, &G::contraction, &G::composite})
-            : random_.pick({&G::map, &G::map, &G::map, &G::map, &G::map, &G::conversion, &G::reduction, &G::reduction,
-                            &G::contraction, &G::contraction, &G::count, &G::lookup, &G::lookup, &G::view, &G::view,
-                            &G::composite, &G::composite, &G::cross_entropy});
+            : random_.pick({&G::map,        &G::map,          &G::map,       &G::map,         &G::map,
+                            &G::conversion, &G::reduction,    &G::reduction, &G::contraction, &G::contraction,
+                            &G::count,      &G::lookup,       &G::lookup,    &G::view,        &G::view,
+                            &G::reshape,    &G::reshape,      &G::reshape,   &G::part,        &G::composite,
+                            &G::composite,  &G::cross_entropy});
     return (this->*move)(x);
   }
 
@@ -294,6 +297,53 @@ class Generator {
     return bounded_map(dtype_in(x) == DType::boolean ? ScalarOp::maximum : ScalarOp::subtract, {pairs, renamed});
   }
 
+  // A move on merged axes, which are then split again: as they were, or in another order.
+  Outcome reshape(const Bounded& x) {
+    if (dims_in(x).empty()) return std::nullopt;
+    Dims parts = random_.shuffled(dims_in(x));
+    parts.resize(1 + random_.below(std::ssize(parts)));
+    const Dim whole = {"whole" + std::to_string(++new_axes_), TensorType{DType::i32, parts}.element_count()};
+    const Bounded merged = moved(x, [&](const Value& v) { return merge(v, whole.name, names_of(parts)); });
+    if (whole.extent.is_static() && random_.one_in(3)) return merged;
+    Outcome result = merged;
+    if (random_.one_in(2)) {
+      const Value positions = cast(b_.iota(whole) % 5, dtype_in(x));
+      result = bounded_map(ScalarOp::maximum, {merged, {positions}});
+    }
+    if (random_.one_in(3)) {
+      const bool is_filled = std::ranges::none_of(parts, [&](const Dim& dim) { return axes_.may_be_empty(dim); });
+      if (!result->error && is_filled) return bounded_reduce(Reduction::argmax, *result, {whole.name});
+      return bounded_reduce(Reduction::max, *result, {whole.name});
+    }
+    if (random_.one_in(3)) result = either(softmax_of(as_float(*result), whole.name));
+    if (random_.one_in(2)) parts = random_.shuffled(parts);
+    return moved(*result, [&](const Value& v) { return split(v, whole.name, parts); });
+  }
+
+  // One element along an axis, a slice of it, or a split into factors.
+  Outcome part(const Bounded& x) {
+    const std::optional<Dim> axis = filled_axis_of(x);
+    if (!axis) return std::nullopt;
+    const i64 size = std::max<i64>(axis->extent.least(), 1);
+    const i64 kind = random_.below(4);
+    const Dim piece = {"piece" + std::to_string(++new_axes_), 1 + random_.below(size)};
+    if (kind == 0) {
+      if (!axis->extent.is_static()) return std::nullopt;
+      const i64 inner = std::gcd(size, random_.pick<i64>({2, 4, 15, 16, 77, 129}));
+      const Dims parts = {{piece.name + "_outer", size / inner}, {piece.name, inner}};
+      return moved(x, [&](const Value& v) { return split(v, axis->name, parts); });
+    }
+    const i64 starts = kind == 1 ? size : size - piece.size() + 1;
+    const auto take = [&](const auto& start) {
+      return moved(x, [&](const Value& v) {
+        if (kind == 1) return at(v, axis->name, start);
+        return rename(slice(v, {axis->name, piece.extent}, start), axis->name, piece.name);
+      });
+    };
+    if (random_.one_in(2)) return take(random_.below(starts));
+    return take(input({{index_dtype(), some_of(without(dims_in(x), {*axis}))}, false, starts}).value);
+  }
+
   Bounded as_float(const Bounded& x) { return is_float(dtype_in(x)) ? x : bounded_cast(x, main_float_); }
   Bounded either(const Spellings& spellings) { return random_.one_in(2) ? spellings.library : spellings.by_hand; }
 
@@ -367,6 +417,8 @@ class Generator {
   AxisPool axes_;
   RandomProgram& program_;
   DType main_float_ = DType::f32;
+  // Each has a name of its own, since a name has one extent throughout a program.
+  int new_axes_ = 0;
   std::vector<InputSpec> inputs_;
   std::vector<Term> terms_;
 };

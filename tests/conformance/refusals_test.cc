@@ -113,6 +113,30 @@ TEST_P(Refusals, IdsAreCheckedAgainstTheExtentOfTheCall) {
                  {{{rows(37), Array(f32, {{"i", 38}}, {0})}, StartsWith("IndexOutOfRange")}}, {true});
 }
 
+TEST_P(Refusals, ASliceMustEndWithinItsAxis) {
+  std::vector<BadCall> bad;
+  for (const std::int64_t start : {-1LL, 34LL, 0x7fff'ffffLL, 0x7fff'ffff'ffff'ffffLL}) {
+    bad.push_back(
+        {{table(), list(i64, {0, static_cast<Real>(start)})}, AllOf(out_of_range(start), HasSubstr("slice"))});
+  }
+  expect_refused([](Builder, const Values& x) { return Values{slice(x[0], {"vocab", 4}, x[1])}; },
+                 {table(), list(i64, {0, 33})}, bad);
+  expect_refused([](Builder, const Values& x) { return Values{at(x[0], "vocab", x[1])}; }, {table(), scalar(i32, 36)},
+                 {{{table(), scalar(i32, 37)}, out_of_range(37)}});
+}
+
+TEST_P(Refusals, ConstantPositionsAreCheckedAgainstTheExtentOfTheCall) {
+  const auto rows = [](int count) { return Array(f32, {{"vocab", count}, {"channel", 3}}, {1}); };
+  const auto refuses = [&](const Formula& formula, const char* message) {
+    expect_refused(formula, {rows(900)}, {{{rows(37)}, HasSubstr(message)}}, {true});
+  };
+  refuses([](Builder, const Values& x) { return Values{slice(x[0], {"vocab", 4}, 896)}; },
+          "IndexOutOfRange: a start is 896, but the slice from there leaves axis 'vocab', which has extent 37");
+  const char* message = "IndexOutOfRange: an index is 899, but axis 'vocab' has extent 37";
+  refuses([](Builder, const Values& x) { return Values{at(x[0], "vocab", 899)}; }, message);
+  refuses([](Builder b, const Values& x) { return Values{at(x[0], "vocab", b.full<std::int64_t>(899))}; }, message);
+}
+
 TEST_P(Refusals, AZeroDivisorFailsTheCall) {
   const Array sevens(i32, {{"i", 67}}, {7});
   std::vector<BadCall> bad;

@@ -1,4 +1,4 @@
-axle_add_test(lower_test SOURCES dialect_test.cc structure_test.cc LIBRARIES axle_lower axle_mlir axle_trace)
+axle_add_test(lower_test SOURCES dialect_test.cc fusion_test.cc structure_test.cc LIBRARIES axle_lower axle_mlir axle_trace)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 find_program(AXLE_LIT lit HINTS ${AXLE_LLVM_TOOLS} REQUIRED)

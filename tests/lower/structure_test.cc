@@ -10,12 +10,6 @@ namespace {
 
 using Body = std::function<void(Builder)>;
 
-int count(const std::string& text, const std::string& word) {
-  int found = 0;
-  for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++found;
-  return found;
-}
-
 struct Structure {
   int launches;
   int kernels;

@@ -29,4 +29,10 @@ inline std::string dump(const Module& module, Stage stage, AxleTarget target = A
   return checked(module.dump(stage, options));
 }
 
+inline int count(const std::string& text, const std::string& word) {
+  int found = 0;
+  for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++found;
+  return found;
+}
+
 }  // namespace axle::lower

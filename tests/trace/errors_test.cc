@@ -96,6 +96,37 @@ TEST(TraceErrors, Dots) {
   GIVES("LimitExceeded in dot: a sum of 131074 products is past the int8 dot length limit of 131072")
 }
 
+TEST(TraceErrors, SplitsAndMerges) {
+  MISTAKE(split(g.three, batch, key = 2, token = 2))
+  GIVES("ShapeMismatch in split: the parts of axis 'batch' multiply to 4; given f32[batch = 3]; make them multiply to "
+        "its extent")
+  MISTAKE(split(g.x, token, key = 5, token = 1))
+  GIVES("ShapeMismatch in split: the parts of axis 'token' multiply to 5; given f32[batch = 2, token = up_to(5)]; a "
+        "dynamic axis splits only into the extents that were merged into it")
+  MISTAKE(split(g.three, batch, key = -1, token = -3)) GIVES("InvalidExtent in split: key = -1 is negative")
+  MISTAKE(split(g.v, "batch", {{"token", 2}})) GIVES("DuplicateAxis in split: axis 'token' would appear twice")
+  MISTAKE(split(g.v, "batch")) GIVES("InvalidArgument in split: the axis has no parts")
+  MISTAKE(merge(g.v, key, "batch", "head")) GIVES("AxisNotFound in merge: there is no axis 'head'")
+  MISTAKE(merge(g.v, key, {"batch", "batch"})) GIVES("DuplicateAxis in merge: axis 'batch' would appear twice")
+  MISTAKE(merge(broadcast(g.three, key = 1 << 30), key, batch, key)) GIVES("LimitExceeded in merge: key = 3221225472")
+  MISTAKE(g.b.output("y", merge(g.x, key, batch, token)))
+  GIVES("InvalidExtent in output: key = 2 * up_to(token, 5) is not the extent of an input's axis; leave its parts")
+}
+
+TEST(TraceErrors, Slices) {
+  MISTAKE(slice(g.three, batch = 2, 2))
+  GIVES("IndexOutOfRange in slice: a slice of 2 from 2 is outside axis 'batch'; given f32[batch = 3]; count from 0")
+  MISTAKE(slice(g.x, token = 6, g.ids)) GIVES("IndexOutOfRange in slice: the slice token = 6 is longer than its axis")
+  MISTAKE(slice(g.x, token = -1, 0)) GIVES("InvalidExtent in slice: token = -1 is negative")
+  MISTAKE(slice(g.v, key = 1, 0)) GIVES("AxisNotFound in slice: there is no axis 'key'")
+  MISTAKE(slice(g.v, batch = 1, g.ids)) GIVES("DuplicateAxis in slice: the position along axis 'batch' has that axis")
+  MISTAKE(slice(g.x, token = 1, cast<i32>(g.three))) GIVES("ShapeMismatch in slice: axis 'batch' has the extents 2 and 3")
+  MISTAKE(axle::at(g.x, token, 5)) GIVES("IndexOutOfRange in at: the index 5 is outside axis 'token'")
+  MISTAKE(axle::at(g.x, token, -1)) GIVES("IndexOutOfRange in at: the index -1 is outside axis 'token'")
+  MISTAKE(axle::at(g.x, batch, 1LL << 32)) GIVES("IndexOutOfRange in at: the index 4294967296 is outside axis 'batch'")
+  MISTAKE(axle::at(g.v, token, 1.0)) GIVES("DTypeMismatch in at: expected i32 or i64 ids, found f32")
+}
+
 TEST(TraceErrors, LayersSpeakInTheirOwnName) {
   MISTAKE(nn::embedding(g.v, g.ids, key)) GIVES("AxisNotFound in nn::embedding")
   MISTAKE(nn::softmax(g.x, "key")) GIVES("AxisNotFound in nn::softmax")

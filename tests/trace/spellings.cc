@@ -140,6 +140,23 @@ void views(Builder b, Grid x, Hidden hidden, Ids ids, Value v) {
   is<Value>(broadcast(b.iota(v.dim(token)), plain) >= b.iota(plain));
 }
 
+void parts(Builder b, Grid x, Hidden hidden, Ids ids, Value v) {
+  const vector<string> names = {"token", "batch"};
+  const auto starts = max(ids, token);
+  const auto heads = split(hidden, channel, key = 2, channel = 4);
+  is<Tensor<f32, "batch", "token", "key", "channel">>(heads);
+  is<Hidden>(merge(heads, channel, key, channel));
+  is<Tensor<f32, "vocab", "token", "key">>(merge(heads, vocab, channel, batch));
+  is<Turned>(split(merge(x, key, token, batch), key, x.dim(token), x.dim(batch)));
+  is<Value>(split(v, "batch", key = 2, vocab = 1) + split(x, batch, {{"key", 2}, {"vocab", 1}}));
+  is<Value>(merge(v, "key", "token", batch) + merge(x, key, names) + merge(x, key, {"batch", "token"}));
+
+  is<Grid>(slice(x, token = 2, 1) + slice(x, token = 2, size_t{0}) + slice(x, token = 2, starts));
+  is<Grid>(slice(b.param<f32>("positions", token = 9), x.dim(token), starts));
+  is<Tensor<f32, "batch">>(at(x, token, 0) + at(x, token, starts) + at(x, token, b.extent(x.dim(token)) - 1));
+  is<Value>(slice(v, token = 2, 0) + slice(x, {"token", 2}, 1) + at(x, "token", 0) + at(v, token, starts));
+}
+
 void leaves(Builder b, Grid x) {
   const vector<float> floats = {1, 2, 3};
   const vector<Dim> dims = {vocab = floats.size()};
@@ -194,6 +211,7 @@ AXLE_MODEL(spellings, b) {
   reductions(x, v);
   dots(x, row, hidden, v);
   views(b, x, hidden, ids, v);
+  parts(b, x, hidden, ids, v);
   leaves(b, x);
   layers(b, hidden, ids);
   b.output("same", x);

@@ -46,6 +46,18 @@
 // RUN: not %dump %t/no_output.mlir 2>&1 | FileCheck %s --check-prefix=NO_OUTPUT
 // NO_OUTPUT: has no output
 
+// RUN: not %dump %t/narrowing_dot.mlir 2>&1 | FileCheck %s --check-prefix=NARROWING_DOT
+// NARROWING_DOT: 'axle.dot' op DTypeMismatch: products of f32 cannot be summed as f16
+
+// RUN: not %dump %t/missing_part.mlir 2>&1 | FileCheck %s --check-prefix=MISSING_PART
+// MISSING_PART: 'axle.split' op ShapeMismatch: the parts of axis 'a' multiply to 0
+
+// RUN: not %dump %t/long_slice.mlir 2>&1 | FileCheck %s --check-prefix=LONG_SLICE
+// LONG_SLICE: 'axle.slice' op IndexOutOfRange: the slice a = 3 is longer than its axis
+
+// RUN: not %dump %t/merged_output.mlir 2>&1 | FileCheck %s --check-prefix=MERGED_OUTPUT
+// MERGED_OUTPUT: 'axle.output' op has the extent 2 * up_to(b, 4), which no input of the function has
+
 //--- missing_axis.mlir
 module @m {
   axle.func "f" {
@@ -157,5 +169,41 @@ module @m {
 module @m {
   axle.func "f" {
     %x = axle.input "x" : !axle.tensor<f32>
+  }
+}
+
+//--- narrowing_dot.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32>
+    %y = axle.dot %x, %x over [] : (!axle.tensor<f32>, !axle.tensor<f32>) -> !axle.tensor<f16>
+  }
+}
+
+//--- missing_part.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32, a = 2>
+    %y = axle.split %x, "a" = ["b", "c"] : (!axle.tensor<f32, a = 2>) -> !axle.tensor<f32, b = 2>
+  }
+}
+
+//--- long_slice.mlir
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !axle.tensor<f32, a = 2>
+    %i = axle.full(0) : !axle.tensor<i32>
+    %y = axle.slice %x from %i along "a" : (!axle.tensor<f32, a = 2>, !axle.tensor<i32>) -> !axle.tensor<f32, a = 3>
+  }
+}
+
+//--- merged_output.mlir
+!parts = !axle.tensor<f32, a = 2, b = up_to(4)>
+!merged = !axle.tensor<f32, c = 2 * up_to(b, 4)>
+module @m {
+  axle.func "f" {
+    %x = axle.input "x" : !parts
+    %y = axle.merge %x, "c" = ["a", "b"] : (!parts) -> !merged
+    axle.output "y" %y : !merged
   }
 }

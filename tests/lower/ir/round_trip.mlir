@@ -13,6 +13,10 @@
 !next = !axle.tensor<f32, next = 4>
 !bytes = !axle.tensor<u8, next = 4>
 !count = !axle.tensor<i32>
+!halves = !axle.tensor<f32, high = 2, low = 2>
+!flat = !axle.tensor<f32, flat = 4 * up_to(batch, 64)>
+!pair = !axle.tensor<f32, next = 2>
+!scores = !axle.tensor<f64, batch = up_to(64)>
 module @every_op {
   // CHECK: axle.weight "a \22quoted\22\0Aname"
   axle.weight "a \"quoted\"\nname" : !table
@@ -38,6 +42,14 @@ module @every_op {
     %iota = axle.iota : !ids
     // CHECK: axle.extent<up_to(batch, 64)>
     %count = axle.extent<up_to(batch, 64)> : !count
+    // CHECK: axle.dot %{{.*}}, %{{.*}} over ["next"]
+    %scores = axle.dot %rows, %top over ["next"] : (!rows, !next) -> !scores
+    // CHECK: axle.split %{{.*}}, "next" = ["high", "low"]
+    %halves = axle.split %top, "next" = ["high", "low"] : (!next) -> !halves
+    // CHECK: axle.merge %{{.*}}, "flat" = ["next", "batch"]
+    %flat = axle.merge %rows, "flat" = ["next", "batch"] : (!rows) -> !flat
+    // CHECK: axle.slice %{{.*}} from %{{.*}} along "next"
+    %pair = axle.slice %top from %count along "next" : (!next, !count) -> !pair
     axle.output "wide" %wide : !turned
     axle.output "bytes" %bytes : !bytes
     axle.output "iota" %iota : !ids

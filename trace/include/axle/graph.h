@@ -55,7 +55,20 @@ struct Dot {
 struct Gather {
   std::string axis;
 };
-// The views. The node's type says which name changes, what the order is, or which axes are appended.
+// Operands: a tensor, and where along the axis to start. The node's type has the length.
+struct Slice {
+  std::string axis;
+};
+// In both, the axis runs through its parts in row-major order.
+struct Split {
+  std::string axis;
+  std::vector<std::string> parts;
+};
+struct Merge {
+  std::string axis;
+  std::vector<std::string> parts;
+};
+// In these views the node's type says which name changes, what the order is, or which axes are appended.
 struct Rename {};
 struct Order {};
 struct Broadcast {};
@@ -66,8 +79,8 @@ struct Composite {
   NodeId result = no_node;
 };
 
-using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Dot, Gather, Rename, Order,
-                        Broadcast, Composite>;
+using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Dot, Gather, Slice, Split, Merge,
+                        Rename, Order, Broadcast, Composite>;
 
 struct Node {
   Op op;
@@ -85,7 +98,8 @@ struct Output {
   Source source;
 };
 
-// A function computes what its outputs depend on. Each dynamic extent in that is the extent of one of its inputs' axes.
+// A function computes what its outputs depend on. Each dynamic extent in that is a product of the extents of its
+// inputs' axes and a number; in an input or output it is just one of those extents.
 struct Function {
   std::string name;
   std::vector<NodeId> inputs;

@@ -1,6 +1,7 @@
 // The ops of a trace program. Each gives a Tensor if all its names are known when compiling, and else a Value.
 #pragma once
 
+#include <concepts>
 #include <string_view>
 
 #include <axle/axis.h>
@@ -131,6 +132,25 @@ auto dot(const A& a, const B& b, const detail::AxisList& axes, detail::Source at
   return dot(a, b, axes, dtype_of<T>, at);
 }
 
+#define AXLE_PARTS_OP(name, Item)                                                              \
+  template <TensorOrValue X, AxisName A, AXLE_SLOTS(AXLE_SLOT_TYPE, Item)>                     \
+  auto name(const X& x, const A& axis, AXLE_SLOTS(AXLE_SLOT_PARAMETER, Item),                  \
+            detail::Source at = detail::Source::current()) {                                   \
+    return detail::apply<#name, rules::name>(detail::record::name, at, x, axis,                \
+                                             detail::pack<Item>(AXLE_SLOTS(AXLE_SLOT, Item))); \
+  }                                                                                            \
+  template <TensorOrValue X, AxisName A>                                                       \
+  auto name(const X& x, const A& axis, const detail::List<Item>& parts,                        \
+            detail::Source at = detail::Source::current()) {                                   \
+    return detail::apply<#name, rules::name>(detail::record::name, at, x, axis, parts);        \
+  }
+
+// split([channel, token], channel, head = 12, depth = 64) is [head, depth, token].
+AXLE_PARTS_OP(split, Dim)
+// merge([depth, token, head], channel, head, depth) is [channel, token]. In both, the parts are named outermost first.
+AXLE_PARTS_OP(merge, std::string_view)
+
+#undef AXLE_PARTS_OP
 #undef AXLE_LIST_OP
 #undef AXLE_SLOT
 #undef AXLE_SLOT_PARAMETER
@@ -153,6 +173,18 @@ AXLE_POSITION_OP(argmin)
 template <TensorOrValue Table, TensorOrValue Ids, AxisName A>
 auto gather(const Table& table, const Ids& ids, const A& axis, detail::Source at = detail::Source::current()) {
   return detail::apply<"gather", rules::gather>(detail::record::gather, at, table, ids, axis);
+}
+
+// slice([batch, token], token = 4, start) is [batch, token]. Axes that only `start` has come before `token`.
+template <TensorOrValue X, std::derived_from<Dim> D = Dim, MapOperand Start>
+auto slice(const X& x, const D& part, const Start& start, detail::Source at = detail::Source::current()) {
+  return detail::apply<"slice", rules::slice>(detail::record::slice, at, x, part, start);
+}
+
+// at([batch, token], token, index) is [batch]. Axes that only `index` has take the place of `token`.
+template <TensorOrValue X, AxisName A, MapOperand Index>
+auto at(const X& x, const A& axis, const Index& index, detail::Source source = detail::Source::current()) {
+  return detail::apply<"at", rules::at>(detail::record::at, source, x, axis, index);
 }
 
 template <TensorOrValue X, AxisName From, AxisName To>

@@ -46,7 +46,12 @@ typedef struct AxleFunctionInfo {
   int64_t dynamic_count;           /* each dynamic extent is that of at least one input axis */
 } AxleFunctionInfo;
 
-typedef enum AxleCheckKind { AXLE_CHECK_INDEX, AXLE_CHECK_DIVISOR, AXLE_CHECK_NOT_EMPTY } AxleCheckKind;
+typedef enum AxleCheckKind {
+  AXLE_CHECK_INDEX,
+  AXLE_CHECK_DIVISOR,
+  AXLE_CHECK_NOT_EMPTY,
+  AXLE_CHECK_SLICE
+} AxleCheckKind;
 
 /* A condition on data that kernels test. */
 typedef struct AxleCheckInfo {

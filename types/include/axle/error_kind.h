@@ -13,6 +13,7 @@ namespace axle {
   X(DuplicateAxis)          \
   X(ShapeMismatch)          \
   X(DTypeMismatch)          \
+  X(IndexOutOfRange)        \
   X(InvalidExtent)          \
   X(InvalidName)            \
   X(DuplicateName)          \

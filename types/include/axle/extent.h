@@ -32,6 +32,8 @@ class Extent {
   std::int64_t bound() const;
   // The origin if this is exactly one dynamic extent, else empty.
   std::string_view origin() const;
+  // Extents whose product this is: a static one, and then those that cannot be taken apart.
+  std::vector<Extent> factors() const;
 
   // The value is constant() plus the sum of the terms.
   std::int64_t constant() const { return constant_; }

@@ -32,6 +32,12 @@ Inferred infer_cast(const TensorType& x, DType to);
 Inferred infer_reduce(Reduction reduction, const TensorType& x, std::span<const std::string_view> axes);
 Inferred infer_dot(const TensorType& a, const TensorType& b, std::span<const std::string_view> axes, DType to);
 Inferred infer_gather(const TensorType& table, const TensorType& ids, std::string_view axis);
+// The type of a gather that drops the axis.
+Inferred infer_at(const TensorType& x, std::string_view axis, const TensorType& index);
+// `part` is the axis with the length that it keeps.
+Inferred infer_slice(const TensorType& x, const Dim& part, const TensorType& start);
+Inferred infer_split(const TensorType& x, std::string_view axis, std::span<const Dim> parts);
+Inferred infer_merge(const TensorType& x, std::string_view axis, std::span<const std::string_view> parts);
 Inferred infer_rename(const TensorType& x, std::string_view from, std::string_view to);
 Inferred infer_order(const TensorType& x, std::span<const std::string_view> axes);
 Inferred infer_broadcast(const TensorType& x, std::span<const Dim> dims);

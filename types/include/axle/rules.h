@@ -35,6 +35,11 @@ constexpr Failure present(const Names& axes, const Signature& x) {
   return Violation{ErrorKind::AxisNotFound, {"there is no axis '", missing[0], "'"}, "name an axis that it has"};
 }
 
+constexpr Failure some(const Names& parts) {
+  if (!parts.empty()) return {};
+  return Violation{ErrorKind::InvalidArgument, {"the axis has no parts"}, "name them after it, outermost first"};
+}
+
 constexpr Failure subset(const Names& axes, const Names& of, std::string_view owner, std::string_view fix) {
   const Names missing = axes.without(of);
   if (missing.empty()) return {};
@@ -176,19 +181,39 @@ constexpr Verdict gather(const Signature& table, const Signature& ids, std::stri
   if (const auto failure = require::present({axis}, table)) return *failure;
   const bool is_index = ids.dtype == DType::i32 || ids.dtype == DType::i64;
   if (const auto failure = require::dtype(is_index, "i32 or i64 ids", ids.dtype)) return *failure;
-  const Names added = ids.axes.without(table.axes.without({axis}));
-  Names axes;
-  for (const std::string_view name : table.axes) {
-    for (const std::string_view part : name == axis ? added : Names{name}) axes.push_back(part);
-  }
-  return leaf(table.dtype, axes);
+  return leaf(table.dtype, table.axes.replacing(axis, ids.axes.without(table.axes.without({axis}))));
+}
+
+constexpr Verdict at(const Signature& x, std::string_view axis, const Signature& index) {
+  if (!index.axes.contains(axis)) return gather(x, index, axis);
+  return Violation{ErrorKind::DuplicateAxis,
+                   {"the position along axis '", axis, "' has that axis itself"},
+                   "rename it, or use gather"};
+}
+
+constexpr Verdict slice(const Signature& x, std::string_view axis, const Signature& start) {
+  if (const Verdict verdict = at(x, axis, start); verdict.violation) return verdict;
+  Signature ids = start;
+  ids.axes.push_back(axis);
+  return gather(x, ids, axis);
+}
+
+constexpr Verdict split(const Signature& x, std::string_view axis, const Names& parts) {
+  if (const auto failure = require::present({axis}, x)) return *failure;
+  if (const auto failure = require::some(parts)) return *failure;
+  return leaf(x.dtype, x.axes.replacing(axis, parts));
+}
+
+constexpr Verdict merge(const Signature& x, std::string_view axis, const Names& parts) {
+  if (const auto failure = require::present(parts, x)) return *failure;
+  if (const auto failure = require::some(parts)) return *failure;
+  const std::string_view earliest = x.axes.without(x.axes.without(parts))[0];
+  return leaf(x.dtype, x.axes.without(parts.without({earliest})).replacing(earliest, {axis}));
 }
 
 constexpr Verdict rename(const Signature& x, std::string_view from, std::string_view to) {
   if (const auto failure = require::present({from}, x)) return *failure;
-  Names axes;
-  for (const std::string_view name : x.axes) axes.push_back(name == from ? to : name);
-  return leaf(x.dtype, axes);
+  return leaf(x.dtype, x.axes.replacing(from, {to}));
 }
 
 constexpr Verdict order(const Signature& x, const Names& axes) {

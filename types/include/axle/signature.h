@@ -49,6 +49,14 @@ class Names {
     return rest;
   }
 
+  constexpr Names replacing(std::string_view old, const Names& others) const {
+    Names names;
+    for (const std::string_view name : *this) {
+      for (const std::string_view part : name == old ? others : Names{name}) names.push_back(part);
+    }
+    return names;
+  }
+
  private:
   static constexpr std::size_t capacity = limits::rank + 1;
 

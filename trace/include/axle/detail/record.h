@@ -18,6 +18,10 @@ Value reduce(const Call& call, Reduction reduction, Value x, const AxisList& axe
 Value dot(const Call& call, Value a, Value b, const AxisList& axes);
 Value dot_as(const Call& call, Value a, Value b, const AxisList& axes, DType to);
 Value gather(const Call& call, Value table, Value ids, std::string_view axis);
+Value at(const Call& call, Value x, std::string_view axis, const Operand& index);
+Value slice(const Call& call, Value x, const Dim& part, const Operand& start);
+Value split(const Call& call, Value x, std::string_view axis, const DimList& parts);
+Value merge(const Call& call, Value x, std::string_view axis, const AxisList& parts);
 Value rename(const Call& call, Value x, std::string_view from, std::string_view to);
 Value order(const Call& call, Value x, const AxisList& axes);
 Value broadcast(const Call& call, Value x, const DimList& dims);
