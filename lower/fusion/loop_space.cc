@@ -159,7 +159,9 @@ void LoopSpace::split_loop(int variable, const Extent& outer, const Dim& inner) 
   }
 }
 
-std::optional<std::pair<Index, Index>> LoopSpace::divide_terms(Index index, const Dim& divisor) {
+std::optional<std::pair<Index, Index>> LoopSpace::divide_terms(int dividend, const Dim& divisor) {
+  // A copy, since splitting a loop rewrites the indices.
+  const Index index = indices[dividend];
   const Extent& n = divisor.extent;
   if (n == 0) return std::nullopt;
   Index high = {.is_whole = index.is_whole};
@@ -198,7 +200,7 @@ std::optional<std::pair<Index, Index>> LoopSpace::divide_terms(Index index, cons
 Position LoopSpace::take_apart(int index, const std::vector<Dim>& parts) {
   Position position(parts.size());
   for (std::size_t i = parts.size() - 1; i > 0; --i) {
-    std::optional<std::pair<Index, Index>> digits = divide_terms(indices[index], parts[i]);
+    std::optional<std::pair<Index, Index>> digits = divide_terms(index, parts[i]);
     if (!digits) {
       const auto digit = [&](ScalarOp op) {
         return Index{{{add_variable(Variable::Digit{op, index, parts[i].extent}, loops_of(indices[index])), 1}}};

@@ -99,7 +99,7 @@ class LoopSpace {
   int add_loop(const Dim& dim);
   void split_loop(int variable, const Extent& outer, const Dim& inner);
   // The quotient and the remainder, if each term can go to one of them.
-  std::optional<std::pair<Index, Index>> divide_terms(Index index, const Dim& divisor);
+  std::optional<std::pair<Index, Index>> divide_terms(int dividend, const Dim& divisor);
   bool rejoin_digits(Index& index) const;
 };
 
