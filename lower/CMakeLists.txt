@@ -76,6 +76,7 @@ add_library(
   fusion/fuse.cc
   fusion/group.cc
   fusion/in_place.cc
+  fusion/loop_space.cc
   fusion/pieces.cc
   fusion/plan.cc
   fusion/serial_nests.cc

@@ -138,6 +138,9 @@ std::int64_t Program::add_check(mlir::Operation* op) {
   } else if (auto write = mlir::dyn_cast<ir::WriteOp>(op)) {
     kind = AXLE_CHECK_RANGE;
     axis = write.getAxis();
+  } else if (auto slice = mlir::dyn_cast<ir::SliceOp>(op)) {
+    kind = AXLE_CHECK_RANGE;
+    axis = slice.getAxis();
   } else if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(op)) {
     kind = AXLE_CHECK_NOT_EMPTY;
     axis = ir::names_in(reduce.getAxes()).front();

@@ -181,8 +181,8 @@ void Declarations::check_extents(const graph::Function& function, const Function
                      {ErrorKind::InvalidExtent, "no input of the function has the extent " + extent.to_string() +
                                                     "; take it from an input with x.dim(axis), or make it static"});
     };
-    for (const Dim& dim : node.type.dims) std::ranges::for_each(dim.extent.factors(), check);
-    if (const auto* op = std::get_if<graph::ExtentOf>(&node.op)) std::ranges::for_each(op->extent.factors(), check);
+    for (const Dim& dim : node.type.dims) std::ranges::for_each(dim.extent.variables(), check);
+    if (const auto* op = std::get_if<graph::ExtentOf>(&node.op)) std::ranges::for_each(op->extent.variables(), check);
   }
 }
 

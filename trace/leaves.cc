@@ -85,7 +85,7 @@ std::vector<Dim> settle(const Call& call, const DimList& dims) {
   for (const Dim& given : dims.items) {
     const Dim& dim = settled.emplace_back(with_origin(given));
     const auto has_origin = [](const Extent& factor) { return is_identifier(factor.origin()); };
-    if (std::ranges::all_of(dim.extent.factors(), has_origin) || !is_identifier(dim.name)) continue;
+    if (std::ranges::all_of(dim.extent.variables(), has_origin) || !is_identifier(dim.name)) continue;
     current_recorder().fail(call,
                             {ErrorKind::InvalidExtent, to_string(dim) + " is not the extent of an input's axis; "
                                                                         "use a number, up_to(bound) or x.dim(axis)"});

@@ -49,6 +49,9 @@ struct Spell {
   Spelling operator()(const graph::TopK& op) const { return {"top_k", {op.axis}}; }
   Spelling operator()(const graph::Write& op) const { return {"write", {op.axis}}; }
   Spelling operator()(const graph::Concat& op) const { return {"concat", {op.axis}}; }
+  Spelling operator()(const graph::Slice& op) const { return {"slice", {op.axis}}; }
+  Spelling operator()(const graph::Split& op) const { return {"split", {op.axis, absl::StrJoin(op.parts, ", ")}}; }
+  Spelling operator()(const graph::Merge& op) const { return {"merge", {op.axis, absl::StrJoin(op.parts, ", ")}}; }
   Spelling operator()(const graph::Rename& /*op*/) const { return {"rename"}; }
   Spelling operator()(const graph::Order& /*op*/) const { return {"order"}; }
   Spelling operator()(const graph::Broadcast& /*op*/) const { return {"broadcast"}; }

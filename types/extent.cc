@@ -62,6 +62,14 @@ std::string_view Extent::origin() const {
 }
 
 std::vector<Extent> Extent::factors() const {
+  if (is_static()) return {*this};
+  if (constant_ != 0 || terms_.size() != 1) return {1, *this};
+  std::vector<Extent> factors = {terms_[0].coefficient};
+  for (const auto& factor : terms_[0].factors) factors.push_back(Extent(*factor));
+  return factors;
+}
+
+std::vector<Extent> Extent::variables() const {
   std::vector<Extent> all;
   for (const Term& term : terms_) {
     for (const auto& factor : term.factors) all.push_back(Extent(*factor));

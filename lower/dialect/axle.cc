@@ -198,6 +198,17 @@ std::vector<Dim> dims_not_in(const TensorType& a, const TensorType& b) {
   return dims;
 }
 
+Dim dim_named(const TensorType& type, std::string_view name) {
+  const Dim* dim = type.find(name);
+  return dim != nullptr ? *dim : Dim{std::string(name), 0};
+}
+
+std::vector<Dim> dims_named(const TensorType& type, mlir::ArrayAttr names) {
+  std::vector<Dim> dims;
+  for (const std::string_view name : names_in(names)) dims.push_back(dim_named(type, name));
+  return dims;
+}
+
 std::vector<Extent> state_extents(mlir::ModuleOp module) {
   std::vector<Extent> extents;
   for (WeightOp weight : module.getOps<WeightOp>()) {

@@ -139,6 +139,18 @@ LogicalResult ConcatOp::verify() {
   return gives(*this, infer_concat(getAxis(), parts));
 }
 
+LogicalResult SliceOp::verify() {
+  return gives(*this, infer_slice(type_of(getInput()), dim_named(type_of(*this), getAxis()), type_of(getStart())));
+}
+
+LogicalResult SplitOp::verify() {
+  return gives(*this, infer_split(type_of(getInput()), getAxis(), dims_named(type_of(*this), getParts())));
+}
+
+LogicalResult MergeOp::verify() {
+  return gives(*this, infer_merge(type_of(getInput()), getAxis(), names_in(getParts())));
+}
+
 LogicalResult RenameOp::verify() {
   const TensorType& input = type_of(getInput());
   const std::vector<Dim> from = dims_not_in(input, type_of(*this));
@@ -219,9 +231,9 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
     if (op->getNumResults() == 0) return success();
     std::vector<Dim> dims = type_of(op->getResult(0)).dims;
     if (auto extent = mlir::dyn_cast<ExtentOp>(op)) dims.push_back({"", extent.getExtent()});
+    const auto is_known = [&](const Extent& extent) { return llvm::is_contained(dynamic, extent); };
     for (const Dim& dim : dims) {
-      if (!llvm::all_of(dim.extent.factors(),
-                        [&](const Extent& factor) { return llvm::is_contained(dynamic, factor); })) {
+      if (!llvm::all_of(dim.extent.variables(), is_known)) {
         return op->emitOpError("has the extent ") << dim.extent.to_string() << ", which no input of the function has";
       }
     }

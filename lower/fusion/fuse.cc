@@ -28,7 +28,24 @@ struct Storage {
   std::optional<std::size_t> paneled = std::nullopt;
 };
 
+// The sum of indices times strides.
+struct Address {
+  void add(Value index, const Extent& stride) {
+    if (tile::known_integer(index) == 0) return;
+    indices.push_back(index);
+    strides.push_back(ir::ExtentAttr::get(index.getContext(), stride));
+  }
+
+  llvm::SmallVector<Value> indices;
+  llvm::SmallVector<mlir::Attribute> strides;
+};
+
 using StorageMap = llvm::DenseMap<Value, llvm::SmallVector<Storage, 1>>;
+
+int index_along(Value value, const Position& position, std::string_view axis) {
+  const TensorType& type = ir::type_of(value);
+  return position[type.find(axis) - type.dims.data()];
+}
 
 class NestWriter {
  public:
@@ -49,9 +66,7 @@ class NestWriter {
   void store(Value value, const Position& position) {
     const Value computed = element(value, position);
     for (const Storage& storage : storage_.lookup(value)) {
-      if (!storage.is_written) continue;
-      const auto [indices, extents] = address(value, position, storage);
-      b_.write(computed, storage.buffer, indices, extents);
+      if (storage.is_written) write(computed, storage, address(value, position, storage));
     }
   }
 
@@ -65,20 +80,21 @@ class NestWriter {
                       DType::i64);
     }
     return llvm::map_to_vector(targets, [&](const Storage& target) {
-      auto [indices, extents] = address(piece.value, position, target);
       // The shift is a term of its own, so that the access stays contiguous along the axis.
-      const auto term = target.layout->find(piece.axis) - target.layout->dims.data();
-      indices.insert(indices.begin() + term, shift);
-      extents.insert(extents.begin() + term + 1, 1);
-      b_.write(computed, target.buffer, indices, extents);
-      return mlir::cast<tile::WriteOp>(b_.getInsertionBlock()->back());
+      const std::vector<Dim>& dims = target.layout->dims;
+      const std::vector<Dim> inner(dims.begin() + (target.layout->find(piece.axis) - dims.data()) + 1, dims.end());
+      Address place;
+      place.add(shift, TensorType{DType::u8, inner}.element_count());
+      const Address within = address(piece.value, position, target);
+      place.indices.append(within.indices);
+      place.strides.append(within.strides);
+      return write(computed, target, place);
     });
   }
 
   tile::WriteOp copy(Value value, const Position& position, const Storage& target) {
-    const auto [indices, extents] = address(value, position, target);
-    b_.write(b_.read(storage_.at(value).front().buffer, indices, extents), target.buffer, indices, extents);
-    return mlir::cast<tile::WriteOp>(b_.getInsertionBlock()->back());
+    const Address place = address(value, position, target);
+    return write(read(storage_.at(value).front(), place), target, place);
   }
 
   void check(ir::CheckOp check, Value fault) {
@@ -91,28 +107,65 @@ class NestWriter {
   }
 
  private:
-  Value index(int number) {
-    const Index index = group_.indices[number];
-    if (index.ids) return b_.cast(element(index.ids, index.position), DType::i64);
-    return index.loop >= 0 ? axes_[index.loop] : b_.integer(0);
+  Value read(const Storage& from, const Address& place) {
+    return tile::ReadOp::create(b_, tile::scalar_type(b_.getContext(), from.layout->dtype), from.buffer, place.indices,
+                                b_.getArrayAttr(place.strides));
   }
 
-  std::pair<llvm::SmallVector<Value>, llvm::SmallVector<Extent>> address(Value value, const Position& position,
-                                                                         const Storage& storage) {
-    const TensorType& type = ir::type_of(value);
-    llvm::SmallVector<Value> indices;
-    llvm::SmallVector<Extent> extents;
-    for (const Dim& dim : storage.layout->dims) {
-      indices.push_back(index(position[type.find(dim.name) - type.dims.data()]));
-      extents.push_back(dim.extent);
+  tile::WriteOp write(Value value, const Storage& to, const Address& place) {
+    return tile::WriteOp::create(b_, value, to.buffer, place.indices, b_.getArrayAttr(place.strides), Value());
+  }
+
+  Value variable(int number) {
+    if (const Value known = variables_.lookup(number)) return known;
+    const Value value = std::visit([&](const auto& kind) { return variable(kind); }, group_.variables[number].kind);
+    return variables_[number] = value;
+  }
+
+  Value variable(const Variable::Loop& loop) const { return axes_[loop.number]; }
+
+  Value variable(const Variable::Digit& digit) {
+    return b_.map(digit.op, {index(digit.index), b_.extent(digit.divisor)});
+  }
+
+  // Even an i64 constant is cast, since an access by a bare constant counts as needing no check.
+  Value variable(const Variable::Element& id) {
+    const Value value = element(id.ids, id.position);
+    return tile::MapOp::create(b_, b_.getI64Type(), ScalarOp::cast, value, /*loose=*/false);
+  }
+
+  Value index(int number) {
+    Value sum = b_.extent(group_.indices[number].offset);
+    for (const Index::Term& term : group_.indices[number].terms) {
+      sum = b_.add(sum, b_.multiply(variable(term.variable), b_.extent(term.stride)));
     }
-    if (const std::optional<std::size_t> axis = storage.paneled) {
-      const std::pair cut(indices[*axis], extents[*axis]);
-      indices.erase(indices.begin() + *axis);
-      extents.erase(extents.begin() + *axis);
-      b_.add_panels(cut.first, cut.second, 0, indices, extents);
+    return sum;
+  }
+
+  // Where the value's element lies in the storage.
+  Address address(Value value, const Position& position, const Storage& storage) {
+    std::vector<Dim> dims = storage.layout->dims;
+    auto in_layout =
+        llvm::map_to_vector<4>(dims, [&](const Dim& dim) { return index_along(value, position, dim.name); });
+    Address address;
+    if (!storage.paneled) {
+      add_terms(address, group_.row_major(in_layout, dims), 1);
+      return address;
     }
-    return {indices, extents};
+    const auto axis = static_cast<std::ptrdiff_t>(*storage.paneled);
+    const Value column = index(in_layout[axis]);
+    in_layout.erase(in_layout.begin() + axis);
+    dims.erase(dims.begin() + axis);
+    const Value panel = b_.integer(AXLE_PANEL);
+    address.add(b_.map(ScalarOp::divide, {column, panel}), TensorType{DType::u8, dims}.element_count() * AXLE_PANEL);
+    add_terms(address, group_.row_major(in_layout, dims), AXLE_PANEL);
+    address.add(b_.map(ScalarOp::remainder, {column, panel}), 1);
+    return address;
+  }
+
+  void add_terms(Address& address, const Index& place, const Extent& stride) {
+    if (place.offset != 0) address.add(b_.integer(1), place.offset * stride);
+    for (const Index::Term& term : place.terms) address.add(variable(term.variable), term.stride * stride);
   }
 
   // The recursion is as deep as a group is large, which the plan bounds.
@@ -124,8 +177,7 @@ class NestWriter {
     Operation* op = value.getDefiningOp();
     if (!group_.computed.contains(op) && !mlir::isa<ir::FullOp, ir::IotaOp, ir::ExtentOp>(op)) {
       const Storage& storage = storage_.at(value).front();
-      const auto [indices, extents] = address(value, position, storage);
-      return b_.read(storage.buffer, indices, extents);
+      return read(storage, address(value, position, storage));
     }
     const std::pair key(op, position);
     if (!results_.contains(key)) results_[key] = compute(op, position);
@@ -135,11 +187,11 @@ class NestWriter {
   llvm::SmallVector<Value> compute(Operation* op, const Position& position) {
     const DType dtype = ir::type_of(op->getResult(0)).dtype;
     const llvm::SmallVector<Position> positions = group_.operand_positions(op, position);
-    if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) return {element(gather.getTable(), positions[0])};
+    if (is_reindexing(op)) return {element(op->getOperand(0), positions[0])};
     llvm::SmallVector<Value> inputs;
     for (const auto [operand, at] : llvm::zip(op->getOperands(), positions)) inputs.push_back(element(operand, at));
     b_.setLoc(op->getLoc());
-    if (is_reduction(op)) return fold(op, inputs, group_.loops_of(positions[0]) & ~group_.loops_of(position));
+    if (is_reduction(op)) return fold(op, inputs, positions[0], group_.loops_of(position));
     return {llvm::TypeSwitch<Operation*, Value>(op)
                 .Case([&](ir::FullOp full) {
                   const auto real = mlir::dyn_cast<mlir::FloatAttr>(full.getValue());
@@ -153,9 +205,12 @@ class NestWriter {
                 })};
   }
 
-  llvm::SmallVector<Value> fold(Operation* op, llvm::SmallVector<Value> inputs, LoopSet loops) {
+  llvm::SmallVector<Value> fold(Operation* op, llvm::SmallVector<Value> inputs, const Position& input_position,
+                                LoopSet rows) {
     llvm::SmallVector<Value> axes;
-    for (; loops != 0; loops &= loops - 1) axes.push_back(axes_[std::countr_zero(loops)]);
+    for (LoopSet loops = group_.loops_of(input_position) & ~rows; loops != 0; loops &= loops - 1) {
+      axes.push_back(axes_[std::countr_zero(loops)]);
+    }
     if (auto dot = mlir::dyn_cast<ir::DotOp>(op)) {
       for (Value& input : inputs) input = b_.cast(input, ir::type_of(dot).dtype);
       if (!dot.getSkipsZeros()) return create_fold(b_, dot_reducer, inputs, axes).getStates();
@@ -166,7 +221,10 @@ class NestWriter {
     if (mlir::isa<ir::ExpDotOp>(op)) inputs.insert(inputs.begin() + 1, b_.real(1, tile::dtype_of(inputs[0])));
     auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
     if (!reduce) return create_fold(b_, exp_sum_reducer, inputs, axes).getStates();
-    if (gives_position(reduce.getKind())) inputs.push_back(b_.cast(axes.empty() ? b_.integer(0) : axes[0], DType::i32));
+    if (gives_position(reduce.getKind())) {
+      const int along = index_along(reduce.getInput(), input_position, ir::names_in(reduce.getAxes())[0]);
+      inputs.push_back(b_.cast(index(along), DType::i32));
+    }
     return {create_fold(b_, name_of(reduce.getKind()), inputs, axes).getStates().back()};
   }
 
@@ -174,6 +232,7 @@ class NestWriter {
   Group& group_;
   const StorageMap& storage_;
   llvm::SmallVector<Value> axes_;
+  llvm::DenseMap<int, Value> variables_;
   std::map<std::pair<Operation*, Position>, llvm::SmallVector<Value>> results_;
 };
 

@@ -94,6 +94,8 @@ class Planner {
     } else if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) {
       const bool takes_rows = ir::type_of(gather.getTable()).dims.back().name != gather.getAxis();
       cone.cost = takes_rows ? cones_.lookup(gather.getTable().getDefiningOp()).cost : cone.cost + scattered_load_cost;
+    } else if (auto slice = mlir::dyn_cast<ir::SliceOp>(op)) {
+      cone.cost = cones_.lookup(slice.getInput().getDefiningOp()).cost;
     } else if (is_dot(op)) {
       cone = {load_cost, cone.sources, 0, op};
     } else if (is_reduction(op)) {
@@ -120,7 +122,7 @@ class Planner {
     }
     const int number = static_cast<int>(groups_.size());
     Group& group = groups_.emplace_back(dims);
-    group.feeds_serial_op = true;
+    group.feeds_serial_op = group.keeps_loops = true;
     group.effects.emplace_back(op, Position{});
     for (const mlir::Value operand : op->getOperands()) {
       const Position position = group.covering(ir::type_of(operand).dims).value_or(Position{});
@@ -193,10 +195,12 @@ class Planner {
     const std::uint64_t reduced = cones_.lookup(op).reduced_axes;
     const LoopSet loops = group.loops_of(demand.position);
     if (group.rows || is_free(op) || loops == group.root) return;
-    for (LoopSet rest = group.root & ~loops; rest != 0; rest &= rest - 1) {
-      if ((hash_bit(group.loops[std::countr_zero(rest)].name) & reduced) == 0) return;
+    LoopSet rest = group.root & ~loops;
+    for (const Index& index : group.indices) {
+      const auto is_reduced = [&](const Dim& axis) { return (hash_bit(axis.name) & reduced) != 0; };
+      if (llvm::any_of(index.axes, is_reduced)) rest &= ~group.loops_of(index);
     }
-    group.rows = loops;
+    if (rest == 0) group.rows = loops;
   }
 
   // The loops on each turn of which the demand's element is computed, once invariant code has left the inner ones.
@@ -205,7 +209,8 @@ class Planner {
     const LoopSet loops = group.loops_of(demand.position);
     if (loops == 0) return 0;
     if (group.rows && (loops & ~*group.rows) == 0) return *group.rows;
-    return demand.scope & ~(group.innermost & ~loops);
+    // A loop may have been split since the demand was made.
+    return loops | (demand.scope & ~group.innermost);
   }
 
   bool can_compute(Operation* op, llvm::ArrayRef<Demand> demands) const {
@@ -218,6 +223,8 @@ class Planner {
     }
     if (is_reduction(op))
       return demands.empty() || (demands.size() == 1 && repeats <= 0 && fits_reduction(op, demands[0]));
+    // Storing their operand instead is as good, and serves its other users too.
+    if (mlir::isa<ir::SplitOp, ir::MergeOp>(op)) return true;
     const double cost = cones_.lookup(op).cost;
     return (cost - reload_cost) * std::max(repeats, 0.0) <= store_cost * size + (cost <= cheap_cost ? launch_cost : 0);
   }
@@ -246,7 +253,7 @@ class Planner {
       const auto has_it = [&](mlir::Value operand) {
         return ir::type_of(operand).find(std::get<0>(axis).name) != nullptr;
       };
-      return group.indices[std::get<1>(axis)].loops == group.sweep && has_it(dot.getLeft()) != has_it(dot.getRight());
+      return group.loops_of(group.indices[std::get<1>(axis)]) == group.sweep && has_it(dot.getLeft()) != has_it(dot.getRight());
     });
   }
 

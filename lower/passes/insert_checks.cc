@@ -14,7 +14,8 @@ using mlir::Value;
 // The op that gives the elements of `value`, which views only move or repeat.
 mlir::Operation* behind_views(Value value) {
   mlir::Operation* op = value.getDefiningOp();
-  while (mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp>(op)) op = op->getOperand(0).getDefiningOp();
+  while (mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp, ir::SplitOp, ir::MergeOp>(op))
+    op = op->getOperand(0).getDefiningOp();
   return op;
 }
 
@@ -26,7 +27,6 @@ std::optional<std::int64_t> integer_everywhere(Value value) {
 Extent extent_along(Value x, llvm::StringRef axis) { return ir::type_of(x).find(axis)->extent; }
 
 bool is_proved_below(Value ids, const Extent& bound) {
-  if (const auto id = integer_everywhere(ids)) return *id >= 0 && *id < bound.least();
   const auto within = [&](const Extent& extent) { return extent == bound || extent.bound() <= bound.least(); };
   mlir::Operation* source = behind_views(ids);
   if (auto iota = mlir::dyn_cast<ir::IotaOp>(source)) return within(ir::type_of(iota).dims[0].extent);
@@ -55,14 +55,12 @@ class Checker {
     insert(top, b.map(ScalarOp::greater, {taken, bound}), taken, bound);
   }
 
-  void check(ir::WriteOp write) {
-    const Extent extent = extent_along(write, write.getAxis());
-    const Extent length = extent_along(write.getPart(), write.getAxis());
-    const Value starts = write.getStart();
-    if (const auto start = integer_everywhere(starts); start && *start >= 0) {
-      if (length + *start == extent || length.bound() + *start <= extent.least()) return;
-    }
-    check_range(write, starts, length, extent);
+  void check(ir::WriteOp op) {
+    check_range(op, op.getStart(), extent_along(op.getPart(), op.getAxis()), extent_along(op, op.getAxis()));
+  }
+
+  void check(ir::SliceOp op) {
+    check_range(op, op.getStart(), extent_along(op, op.getAxis()), extent_along(op.getInput(), op.getAxis()));
   }
 
   void check(ir::MapOp map) {
@@ -86,17 +84,17 @@ class Checker {
     if (!is_proved_below(ids, extent)) check_range(op, ids, 1, extent);
   }
 
-  // That `length` elements from each of `ids` on lie below `extent`.
-  void check_range(mlir::Operation* op, Value ids, const Extent& length, const Extent& extent) {
-    const mlir::Attribute sizes = builder_.getArrayAttr(
-        {ir::ExtentAttr::get(op->getContext(), extent), ir::ExtentAttr::get(op->getContext(), length)});
-    if (!checked_ids_.insert({ids, sizes}).second) return;
+  // From each of `starts`, `length` elements must lie within the extent.
+  void check_range(mlir::Operation* op, Value starts, const Extent& length, const Extent& extent) {
+    if (constant_in_range(starts, length, extent)) return;
+    const auto key = [&](const Extent& part) { return ir::ExtentAttr::get(op->getContext(), part); };
+    if (!checked_ranges_.insert({starts, key(length), key(extent)}).second) return;
     TensorBuilder b(builder_, op);
-    const Value least = b.cast(b.reduce_all(Reduction::min, ids), DType::i64);
-    const Value greatest = b.cast(b.reduce_all(Reduction::max, ids), DType::i64);
+    const Value least = b.cast(b.reduce_all(Reduction::min, starts), DType::i64);
+    const Value greatest = b.cast(b.reduce_all(Reduction::max, starts), DType::i64);
     const Value bound = b.cast(b.extent(extent), DType::i64);
-    const Value negative = b.compare(ScalarOp::less, least, 0);
     const Value last = b.map(ScalarOp::subtract, {bound, b.cast(b.extent(length), DType::i64)});
+    const Value negative = b.compare(ScalarOp::less, least, 0);
     const Value failed = b.map(ScalarOp::logical_or, {negative, b.map(ScalarOp::greater, {greatest, last})});
     insert(op, failed, b.map(ScalarOp::where, {negative, least, greatest}), bound);
   }
@@ -113,16 +111,22 @@ class Checker {
 
   mlir::OpBuilder builder_;
   Program& program_;
-  llvm::DenseSet<std::pair<Value, mlir::Attribute>> checked_ids_;
+  llvm::DenseSet<std::tuple<Value, mlir::Attribute, mlir::Attribute>> checked_ranges_;
 };
 
 }  // namespace
+
+std::optional<std::int64_t> constant_in_range(Value start, const Extent& length, const Extent& extent) {
+  const std::optional<std::int64_t> first = integer_everywhere(start);
+  const bool fits = first && *first >= 0 && (*first <= extent.least() - length.bound() || length + *first == extent);
+  return fits ? first : std::nullopt;
+}
 
 void insert_checks(mlir::ModuleOp module, Program& program) {
   Checker checker(module.getContext(), program);
   module.walk([&](mlir::Operation* op) {
     llvm::TypeSwitch<mlir::Operation*>(op)
-        .Case<ir::GatherOp, ir::ScatterOp, ir::TopKOp, ir::WriteOp, ir::MapOp, ir::ReduceOp>(
+        .Case<ir::GatherOp, ir::ScatterOp, ir::TopKOp, ir::WriteOp, ir::SliceOp, ir::MapOp, ir::ReduceOp>(
             [&](auto fallible) { checker.check(fallible); });
   });
 }

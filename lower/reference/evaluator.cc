@@ -36,15 +36,21 @@ Shape joined(Shape outer, const Shape& inner) {
   return outer;
 }
 
+Shape replacing(Shape shape, std::string_view name, const Shape& parts) {
+  shape.insert(shape.erase(std::ranges::find(shape, name, &Axis::name)), parts.begin(), parts.end());
+  return shape;
+}
+
+// With row-major strides, of which the last is `stride`.
+Shape row_major(Shape shape, i64 stride = 1) {
+  for (i64 i = std::ssize(shape) - 1; i >= 0; stride *= shape[i--].size) shape[i].stride = stride;
+  return shape;
+}
+
 i64 count_of(const Shape& shape) {
   i64 count = 1;
   for (const Axis& axis : shape) count *= axis.size;
   return count;
-}
-
-Shape row_major(Shape shape) {
-  for (i64 i = std::ssize(shape) - 1, stride = 1; i >= 0; stride *= shape[i--].size) shape[i].stride = stride;
-  return shape;
 }
 
 // `shape`, with the strides that its axes have in `layout`.
@@ -178,7 +184,7 @@ class Evaluator {
   Shape shape() const {
     Shape shape;
     for (const Dim& dim : step_->type.dims) shape.push_back({dim.name, value_of(dim.extent)});
-    return row_major(std::move(shape));
+    return row_major(shape);
   }
 
   const Array& operand(std::size_t i) const { return values_[step_->operands[i]]; }
@@ -204,11 +210,12 @@ class Evaluator {
   }
 
   // Fails the call if not.
-  bool are_below(const Array& ids, i64 bound) const {
+  // Whether `length` elements from each of the ids on lie below the bound. The call fails if not.
+  bool fit(const Array& ids, i64 length, i64 bound) const {
     const std::vector<Number> all = elements_of(ids, ids.shape);
     if (all.empty()) return true;
     const auto [least, greatest] = std::ranges::minmax(all, {}, &Number::integer);
-    if (least.integer >= 0 && greatest.integer < bound) return true;
+    if (least.integer >= 0 && greatest.integer <= bound - length) return true;
     fail(least.integer < 0 ? least.integer : greatest.integer, bound);
     return false;
   }
@@ -247,6 +254,17 @@ class Evaluator {
     Array renamed = operand(0);
     for (std::size_t i = 0; i < renamed.shape.size(); ++i) renamed.shape[i].name = step_->type.dims[i].name;
     return renamed;
+  }
+
+  Array compute(const graph::Split& op) const {
+    const Array& x = operand(0);
+    const Shape parts = row_major(axes_of(shape(), op.parts), axis_of(x.shape, op.axis).stride);
+    return {x.dtype, laid_over(shape(), replacing(x.shape, op.axis, parts)), x.data};
+  }
+
+  Array compute(const graph::Merge& op) const {
+    Reader reader(operand(0), replacing(shape(), op.axis, axes_of(operand(0).shape, op.parts)));
+    return tabulate([&](i64) { return reader.next(); });
   }
 
   Array compute(const graph::Map& map) const {
@@ -299,12 +317,20 @@ class Evaluator {
   }
 
   Array compute(const graph::Gather& op) const {
-    const Array& ids = operand(1);
-    const Axis axis = axis_of(operand(0).shape, op.axis);
-    if (!are_below(ids, axis.size)) return {};
     // If the result has an axis of the gathered name, it is that of the ids.
     Array table = operand(0);
-    std::erase_if(table.shape, [&](const Axis& other) { return other.name == op.axis; });
+    table.shape = replacing(table.shape, op.axis, {});
+    return displaced(table, axis_of(operand(0).shape, op.axis), 1);
+  }
+
+  Array compute(const graph::Slice& op) const {
+    return displaced(operand(0), axis_of(operand(0).shape, op.axis), axis_of(shape(), op.axis).size);
+  }
+
+  // The table's elements, from as far along the axis as the second operand says. `length` of them must fit there.
+  Array displaced(const Array& table, const Axis& axis, i64 length) const {
+    const Array& ids = operand(1);
+    if (!fit(ids, length, axis.size)) return {};
     Reader rows(table, shape());
     Reader reader(ids, shape());
     return tabulate([&](i64) { return rows.next(reader.next().integer * axis.stride); });
@@ -313,7 +339,7 @@ class Evaluator {
   Array compute(const graph::Scatter& op) const {
     const Shape order = with_last(shape(), op.axis);
     const i64 length = order.back().size;
-    if (!are_below(operand(2), length)) return {};
+    if (!fit(operand(2), 1, length)) return {};
     Shape picked(order.begin(), order.end() - 1);
     const i64 rows = count_of(picked);
     for (const std::string& name : op.over) picked.push_back(axis_of(operand(2).shape, name));
@@ -376,15 +402,7 @@ class Evaluator {
 
   Array compute(const graph::Write& op) const {
     const Array& part = operand(1);
-    const i64 extent = axis_of(shape(), op.axis).size;
-    std::vector<i64> all(count_of(operand(2).shape));
-    Reader each(operand(2), operand(2).shape);
-    for (i64& start : all) start = each.next().integer;
-    if (!all.empty()) {
-      const auto [least, greatest] = std::ranges::minmax(all);
-      if (least < 0 || greatest + axis_of(part.shape, op.axis).size > extent)
-        return fail(least < 0 ? least : greatest, extent);
-    }
+    if (!fit(operand(2), axis_of(part.shape, op.axis).size, axis_of(shape(), op.axis).size)) return {};
     std::vector<Number> data(count_of(shape()));
     put(data, operand(0), op.axis, [] { return 0; });
     Reader starts(operand(2), part.shape);
@@ -415,8 +433,9 @@ bool can_fail(const Step& step) {
     return !is_float(step.type.dtype) && (map->op == ScalarOp::divide || map->op == ScalarOp::remainder);
   }
   if (const auto* reduce = std::get_if<graph::Reduce>(&step.op)) return gives_position(reduce->reduction);
-  if (std::holds_alternative<graph::Scatter>(step.op) || std::holds_alternative<graph::TopK>(step.op)) return true;
-  return std::holds_alternative<graph::Gather>(step.op) || std::holds_alternative<graph::Write>(step.op);
+  return std::holds_alternative<graph::Gather>(step.op) || std::holds_alternative<graph::Slice>(step.op) ||
+         std::holds_alternative<graph::Write>(step.op) || std::holds_alternative<graph::Scatter>(step.op) ||
+         std::holds_alternative<graph::TopK>(step.op);
 }
 
 void evaluate(const Function& function, const AxleFrame& frame) { Evaluator(function, frame).run(); }

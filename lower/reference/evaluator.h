@@ -24,7 +24,7 @@ struct Arrange {};
 struct Step {
   using Op = std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
                           graph::Reduce, graph::Dot, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK,
-                          graph::Write, graph::Concat, graph::Rename, Arrange>;
+                          graph::Write, graph::Concat, graph::Slice, graph::Split, graph::Merge, graph::Rename, Arrange>;
 
   Op op;
   // Positions of earlier steps.
@@ -34,7 +34,7 @@ struct Step {
   std::int64_t check = 0;
 };
 
-// Whether it is a gather, scatter or write, an integer division or remainder, an argmax or argmin, or a top_k.
+// Whether it is a gather, slice, scatter or write, an integer division or remainder, an argmax or argmin, or a top_k.
 bool can_fail(const Step& step);
 
 struct Update {

@@ -92,6 +92,9 @@ class LoadedProgram {
         .Case([](ir::TopKOp op) { return graph::TopK{op.getAxis().str(), op.getBest().str()}; })
         .Case([](ir::WriteOp op) { return graph::Write{op.getAxis().str()}; })
         .Case([](ir::ConcatOp op) { return graph::Concat{op.getAxis().str()}; })
+        .Case([](ir::SliceOp op) { return graph::Slice{op.getAxis().str()}; })
+        .Case([](ir::SplitOp op) { return graph::Split{op.getAxis().str(), read_names(op.getParts())}; })
+        .Case([](ir::MergeOp op) { return graph::Merge{op.getAxis().str(), read_names(op.getParts())}; })
         .Case([](ir::RenameOp) { return graph::Rename{}; })
         .Case<ir::OrderOp, ir::BroadcastOp>([](auto) { return Arrange{}; })
         .DefaultUnreachable("an op that no written model has");

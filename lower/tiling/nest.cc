@@ -30,7 +30,10 @@ std::optional<Extent> Access::stride_along(mlir::Value index) const {
   return stride(llvm::find(indices(), index) - indices().begin());
 }
 
-bool Access::is_in_panels() const { return !indices().empty() && paneled_axis(indices().back()); }
+bool Access::is_in_panels() const {
+  return !indices().empty() && paneled_axis(indices().back()) &&
+         indices().back().getDefiningOp<tile::MapOp>().getKind() == ScalarOp::remainder;
+}
 
 bool Access::is_indirect() const {
   return llvm::any_of(indices(), [](mlir::Value index) {

@@ -80,7 +80,20 @@ struct Write {
 struct Concat {
   std::string axis;
 };
-// The views. The node's type says which name changes, what the order is, or which axes are appended.
+// Operands: a tensor, and where along the axis to start. The node's type has the length.
+struct Slice {
+  std::string axis;
+};
+// In both, the axis runs through its parts in row-major order.
+struct Split {
+  std::string axis;
+  std::vector<std::string> parts;
+};
+struct Merge {
+  std::string axis;
+  std::vector<std::string> parts;
+};
+// In these views the node's type says which name changes, what the order is, or which axes are appended.
 struct Rename {};
 struct Order {};
 struct Broadcast {};
@@ -92,7 +105,7 @@ struct Composite {
 };
 
 using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Dot, Gather, Rename, Order,
-                        Broadcast, Scatter, Cumsum, TopK, Write, Concat, Composite>;
+                        Broadcast, Scatter, Cumsum, TopK, Write, Concat, Slice, Split, Merge, Composite>;
 
 struct Node {
   Op op;

@@ -33,6 +33,8 @@ class Extent {
   // The origin if this is exactly one dynamic extent, else empty.
   std::string_view origin() const;
   // The factors of all terms, each as an extent. For sums and products of dynamic extents, they all have an origin.
+  std::vector<Extent> variables() const;
+  // Extents whose product this is: a static one, and then those that cannot be taken apart.
   std::vector<Extent> factors() const;
 
   // The value is constant() plus the sum of the terms.

@@ -22,6 +22,10 @@ Value scatter_add(const Call& call, Value base, Value ids, Value updates, std::s
 Value scatter(const Call& call, Value base, Value ids, Value updates, std::string_view axis);
 Value cumsum(const Call& call, Value x, std::string_view axis);
 Value top_k(const Call& call, Value x, std::string_view axis, const Dim& best);
+Value at(const Call& call, Value x, std::string_view axis, const Operand& index);
+Value slice(const Call& call, Value x, const Dim& part, const Operand& start);
+Value split(const Call& call, Value x, std::string_view axis, const DimList& parts);
+Value merge(const Call& call, Value x, std::string_view axis, const AxisList& parts);
 Value rename(const Call& call, Value x, std::string_view from, std::string_view to);
 Value order(const Call& call, Value x, const AxisList& axes);
 Value broadcast(const Call& call, Value x, const DimList& dims);
