@@ -42,7 +42,7 @@ python_environment() {
   [[ $(cat "$venv/installed" 2>/dev/null) != "$*" ]] || return 0
   install_packages python3-venv
   echo "Installing $* into $venv" >&2
-  /usr/bin/python3 -m venv --clear "$venv"
+  /usr/bin/python3 -m venv --clear --system-site-packages "$venv"
   "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
   echo "$*" >"$venv/installed"
 }

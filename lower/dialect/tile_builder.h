@@ -10,11 +10,12 @@ namespace axle::tile {
 class Builder : public mlir::ImplicitLocOpBuilder {
  public:
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+  virtual ~Builder() = default;
 
   mlir::Value integer(std::int64_t value, DType dtype = DType::i64);
   mlir::Value real(double value, DType dtype);
   mlir::Value zero(DType dtype) { return is_float(dtype) ? real(0, dtype) : integer(0, dtype); }
-  mlir::Value extent(const Extent& extent);
+  virtual mlir::Value extent(const Extent& extent);
 
   mlir::Value map(ScalarOp op, mlir::ValueRange operands, bool loose = false);
   mlir::Value cast(mlir::Value x, DType dtype);

@@ -134,9 +134,11 @@ class NestWriter {
     return tile::MapOp::create(b_, b_.getI64Type(), ScalarOp::cast, value, /*loose=*/false);
   }
 
-  Value index(int number) {
-    Value sum = b_.extent(group_.indices[number].offset);
-    for (const Index::Term& term : group_.indices[number].terms) {
+  Value index(int number) { return index(Index(group_.indices[number])); }
+
+  Value index(const Index& place) {
+    Value sum = b_.extent(place.offset);
+    for (const Index::Term& term : place.terms) {
       sum = b_.add(sum, b_.multiply(variable(term.variable), b_.extent(term.stride)));
     }
     return sum;
@@ -153,13 +155,20 @@ class NestWriter {
       return address;
     }
     const auto axis = static_cast<std::ptrdiff_t>(*storage.paneled);
-    const Value column = index(in_layout[axis]);
+    Index start = group_.indices[in_layout[axis]];
+    // A last loop is kept apart from where it starts, so that the access is seen to be contiguous along it.
+    const std::optional<int> run = group_.run_within(start, AXLE_PANEL);
+    if (run) start.terms.pop_back();
     in_layout.erase(in_layout.begin() + axis);
     dims.erase(dims.begin() + axis);
-    const Value panel = b_.integer(AXLE_PANEL);
-    address.add(b_.map(ScalarOp::divide, {column, panel}), TensorType{DType::u8, dims}.element_count() * AXLE_PANEL);
+    const Extent rows = TensorType{DType::u8, dims}.element_count();
+    const bool starts_panel = run && is_multiple_of(start, AXLE_PANEL);
+    if (starts_panel) add_terms(address, start, rows);
+    const Value column = starts_panel ? variable(*run) : index(start);
+    address.add(b_.map(ScalarOp::divide, {column, b_.integer(AXLE_PANEL)}), rows * AXLE_PANEL);
     add_terms(address, group_.row_major(in_layout, dims), AXLE_PANEL);
-    address.add(b_.map(ScalarOp::remainder, {column, panel}), 1);
+    address.add(b_.map(ScalarOp::remainder, {column, b_.integer(AXLE_PANEL)}), 1);
+    if (run && !starts_panel) address.add(variable(*run), 1);
     return address;
   }
 

@@ -29,6 +29,11 @@ void add_multiple(Index& sum, const Index& part, const Extent& factor) {
 
 }  // namespace
 
+bool is_multiple_of(const Index& index, std::int64_t n) {
+  return index.offset.is_multiple_of(n) &&
+         llvm::all_of(index.terms, [&](const Index::Term& term) { return term.stride.is_multiple_of(n); });
+}
+
 LoopSpace::LoopSpace(const std::vector<Dim>& dims) {
   for (const Dim& dim : dims) root |= loops_of(Position{loop_index(dim, root)});
   innermost = std::bit_floor(root);
@@ -69,6 +74,17 @@ double LoopSpace::points(LoopSet set) const {
   double count = 1;
   for (; set != 0; set &= set - 1) count *= static_cast<double>(loops[std::countr_zero(set)].size());
   return count;
+}
+
+std::optional<int> LoopSpace::run_within(Index index, std::int64_t width) const {
+  if (index.terms.empty()) return std::nullopt;
+  const Index::Term last = index.terms.back();
+  const auto* loop = std::get_if<Variable::Loop>(&variables[last.variable].kind);
+  if (loop == nullptr || last.stride != 1) return std::nullopt;
+  index.terms.pop_back();
+  const auto length =
+      static_cast<std::int64_t>(llvm::PowerOf2Ceil(std::max<std::int64_t>(loops[loop->number].size(), 1)));
+  return is_multiple_of(index, std::min(length, width)) ? std::optional(last.variable) : std::nullopt;
 }
 
 Index LoopSpace::row_major(const Position& position, const std::vector<Dim>& dims) const {

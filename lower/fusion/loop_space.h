@@ -56,6 +56,8 @@ struct Index {
   std::vector<Dim> axes = {};
 };
 
+bool is_multiple_of(const Index& index, std::int64_t n);
+
 class LoopSpace {
  public:
   // With a loop for each axis that is longer than 1.
@@ -69,6 +71,9 @@ class LoopSpace {
   bool is_plain(const Position& position) const;
   // The product of the loops' bounds.
   double points(LoopSet set) const;
+  // The variable of the index's last term, if that is a loop with stride 1 which either starts at a multiple of
+  // `width` or stays between two.
+  std::optional<int> run_within(Index index, std::int64_t width) const;
   // How many elements precede the position if the axes are row-major.
   Index row_major(const Position& position, const std::vector<Dim>& dims) const;
 

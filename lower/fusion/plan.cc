@@ -6,6 +6,7 @@
 
 #include <bit>
 
+#include <axle/abi.h>
 #include <llvm/ADT/SetVector.h>
 #include <llvm/Support/xxhash.h>
 
@@ -235,6 +236,11 @@ class Planner {
     const LoopSet rows = group.rows.value_or(group.root);
     if (group.loops.size() + ir::type_of(op->getOperand(0)).dims.size() > max_loops) return false;
     if (auto dot = mlir::dyn_cast<ir::DotOp>(op); dot && group.reductions > 0) return gives_scores(dot, demand);
+    // A packed weight is read in runs that must not cross its panels.
+    const auto fits_panels = [&](int index) {
+      return group.indices[index].terms.empty() || group.run_within(group.indices[index], AXLE_PANEL);
+    };
+    if (mlir::isa<ir::DotOp>(op) && !llvm::all_of(demand.position, fits_panels)) return false;
     const bool has_room =
         is_dot(op) ? group.reductions == 0 && rows == group.root : !group.has_dot && group.reductions < max_reductions;
     return has_room && group.loops_of(demand.position) == rows;
@@ -253,7 +259,8 @@ class Planner {
       const auto has_it = [&](mlir::Value operand) {
         return ir::type_of(operand).find(std::get<0>(axis).name) != nullptr;
       };
-      return group.loops_of(group.indices[std::get<1>(axis)]) == group.sweep && has_it(dot.getLeft()) != has_it(dot.getRight());
+      return group.loops_of(group.indices[std::get<1>(axis)]) == group.sweep &&
+             has_it(dot.getLeft()) != has_it(dot.getRight());
     });
   }
 

@@ -22,9 +22,10 @@ struct Weight {
 struct Arrange {};
 
 struct Step {
-  using Op = std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
-                          graph::Reduce, graph::Dot, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK,
-                          graph::Write, graph::Concat, graph::Slice, graph::Split, graph::Merge, graph::Rename, Arrange>;
+  using Op =
+      std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
+                   graph::Reduce, graph::Dot, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK, graph::Write,
+                   graph::Concat, graph::Slice, graph::Split, graph::Merge, graph::Rename, Arrange>;
 
   Op op;
   // Positions of earlier steps.

@@ -37,7 +37,7 @@ class KernelBuilder : public tile::Builder {
   // The kernel's argument for a value of the launch program.
   mlir::Value capture(mlir::Value outer);
   // The host computes dynamic extents, once for all tasks.
-  mlir::Value extent(const Extent& extent);
+  mlir::Value extent(const Extent& extent) override;
 
   // Memory of the task's own; it may be asked for from anywhere in the kernel. One name gives one buffer.
   mlir::Value scratch(DType dtype, std::int64_t elements, llvm::StringRef name = "");

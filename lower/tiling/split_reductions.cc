@@ -2,8 +2,8 @@
 
 #include "lower/passes/passes.h"
 #include "lower/tiling/axis_loops.h"
-#include "lower/tiling/reducer.h"
 #include "lower/tiling/contraction.h"
+#include "lower/tiling/reducer.h"
 #include "lower/tiling/rewrite_nest.h"
 #include "lower/tiling/schedule.h"
 #include "lower/tiling/tiling.h"

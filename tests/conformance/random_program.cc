@@ -82,11 +82,11 @@ class Generator {
     const auto move =
         axes_.has_long_axis() && random_.one_in(2)
             ? random_.pick({&G::reduction, &G::reduction, &G::contraction, &G::composite, &G::serial})
-            : random_.pick({&G::map,          &G::map,       &G::map,       &G::map,         &G::map,
-                            &G::conversion,   &G::reduction, &G::reduction, &G::contraction, &G::contraction,
-                            &G::count,        &G::lookup,    &G::lookup,    &G::view,        &G::view,
-                            &G::composite,    &G::composite, &G::serial,    &G::serial,      &G::assembly,
-                            &G::reshape, &G::reshape, &G::reshape, &G::part, &G::cross_entropy});
+            : random_.pick({&G::map,        &G::map,       &G::map,       &G::map,         &G::map,
+                            &G::conversion, &G::reduction, &G::reduction, &G::contraction, &G::contraction,
+                            &G::count,      &G::lookup,    &G::lookup,    &G::view,        &G::view,
+                            &G::composite,  &G::composite, &G::serial,    &G::serial,      &G::assembly,
+                            &G::reshape,    &G::reshape,   &G::reshape,   &G::part,        &G::cross_entropy});
     return (this->*move)(x);
   }
 

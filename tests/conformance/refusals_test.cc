@@ -116,8 +116,8 @@ TEST_P(Refusals, IdsAreCheckedAgainstTheExtentOfTheCall) {
 TEST_P(Refusals, ASliceMustEndWithinItsAxis) {
   std::vector<BadCall> bad;
   for (const std::int64_t start : {-1LL, 34LL, 0x7fff'ffffLL, 0x7fff'ffff'ffff'ffffLL}) {
-    bad.push_back(
-        {{table(), list(i64, {0, static_cast<Real>(start)})}, AllOf(out_of_range(start), HasSubstr("slice"))});
+    bad.push_back({{table(), list(i64, {0, static_cast<Real>(start)})},
+                   AllOf(out_of_range(start), HasSubstr("the range from there"))});
   }
   expect_refused([](Builder, const Values& x) { return Values{slice(x[0], {"vocab", 4}, x[1])}; },
                  {table(), list(i64, {0, 33})}, bad);

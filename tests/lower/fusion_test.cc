@@ -20,9 +20,9 @@ void expect_plain_kernels(int kernels, int temporaries, const std::function<Valu
     const std::string nests = dump(module, Stage::fused);
     EXPECT_EQ(count(nests, "tile.nest"), kernels) << nests;
     EXPECT_EQ(count(nests, "tile.temporary"), temporaries) << nests;
-    EXPECT_EQ(count(nests, "-> i64"), 0) << "an index is computed in " << nests;
-    // How a dot loads its operands is for its tiling to choose.
-    if (count(nests, "\"dot\"") == 0) EXPECT_EQ(count(dump(module, Stage::llvm), "@llvm.masked.gather"), 0);
+    // A packed weight takes a panel's number and a place in it.
+    EXPECT_LE(count(nests, "-> i64"), 2 * count(nests, "\"dot\"")) << "an index is computed in " << nests;
+    EXPECT_EQ(count(dump(module, Stage::llvm), "@llvm.masked.gather"), 0);
   }
 }
 

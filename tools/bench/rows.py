@@ -97,7 +97,13 @@ def product(model: str, rows: int, columns: int, depth: int) -> Row:
     elements = rows * depth + depth * columns + rows * columns
     operands = (Operand("x", (rows, depth)), right)
     return Row(
-        f"{model}/{rows}x{columns}x{depth}", model, sizes, operands, (rows, columns), elements, 2 * rows * columns * depth
+        f"{model}/{rows}x{columns}x{depth}",
+        model,
+        sizes,
+        operands,
+        (rows, columns),
+        elements,
+        2 * rows * columns * depth,
     )
 
 

@@ -13,9 +13,10 @@
 module @dots {
   axle.weight "w" : !w
 
-  // The weight was packed when it was loaded, so neither variant needs a workspace.
-  // CHECK-LABEL: tile.program "weight" {{.*}} workspace<0>
+  // The weight was packed when it was loaded, so the fat variant is one kernel with no temporary.
+  // CHECK-LABEL: tile.program "weight"
   // CHECK: scf.if
+  // CHECK-NOT: tile.temporary
   // CHECK: tile.launch
   // CHECK-NEXT: } else {
   // CHECK: tile.launch
@@ -32,7 +33,7 @@ module @dots {
   // CHECK-NEXT: tile.temporary<786432>
   // CHECK-COUNT-2: tile.launch
   // CHECK-NEXT: } else {
-  // CHECK-NOT: tile.temporary
+  // CHECK-NOT: tile.temporary<786432>
   axle.func "input" {
     %x = axle.input "x" : !x
     %w = axle.input "w" : !w
