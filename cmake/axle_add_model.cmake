@@ -1,9 +1,9 @@
 # axle_add_model(NAME SOURCES files... [TARGET cpu|cuda|cuda-emulated] [MODEL name] [PRECISION f32]
-#                [CONFIG config.json] [WEIGHTS file_or_folder] [SET key=value...])
+#                [CONFIG config.json] [WEIGHTS file_or_folder] [SET key=value...] [CPU variants...])
 #
 # Makes the static library NAME from a model. What links it can include NAME.h, and gets the runtime too.
 function(axle_add_model name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TARGET;MODEL;PRECISION;CONFIG;WEIGHTS" "SOURCES;SET")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TARGET;MODEL;PRECISION;CONFIG;WEIGHTS" "SOURCES;SET;CPU")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "axle_add_model(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   elseif(DEFINED arg_KEYWORDS_MISSING_VALUES)
@@ -24,7 +24,7 @@ function(axle_add_model name)
   endforeach()
 
   set(flags "")
-  foreach(keyword IN ITEMS TARGET MODEL PRECISION CONFIG WEIGHTS SET)
+  foreach(keyword IN ITEMS TARGET MODEL PRECISION CONFIG WEIGHTS SET CPU)
     string(TOLOWER ${keyword} flag)
     foreach(value IN LISTS arg_${keyword})
       list(APPEND flags "--${flag}=${value}")

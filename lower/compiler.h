@@ -26,6 +26,8 @@ struct Options {
 
 // Every CPU variant of this machine's architecture, the fastest first.
 std::vector<std::string> all_cpu_variants();
+// The fastest of them that this machine runs.
+std::string host_cpu_variant();
 
 // Why --target=cuda cannot be compiled on this machine, or OK. The emulated target and PTX dumps need no toolkit.
 absl::Status cuda_toolkit_status();

@@ -1,5 +1,5 @@
 add_library(axle_trace STATIC
-  assemble.cc
+  assemble.cc layers.cc sequence.cc
   builder.cc composites.cc declarations.cc leaves.cc options.cc primitives.cc recorder.cc text.cc to_text.cc tracing.cc)
 target_include_directories(axle_trace PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(axle_trace

@@ -162,4 +162,12 @@ std::optional<std::string> record::string_option(const Call& call, std::string_v
   return read_option<std::string>(call, key, "a string", from_text, from_json);
 }
 
+void record::fixed_option(const Call& call, std::string_view key, std::string_view only) {
+  const auto from_text = [&](const std::string& text) { return text == only ? std::optional(true) : std::nullopt; };
+  const auto from_json = [&](const Json& json) {
+    return from_text(json.is_string() ? json.get<std::string>() : json.dump());
+  };
+  read_option<bool>(call, key, std::string(only) + ", which is all that this model supports", from_text, from_json);
+}
+
 }  // namespace axle::detail

@@ -30,6 +30,8 @@ class Options {
   std::optional<TypeError> check_all_read() const;
   // Without weights it is the current trace's error.
   bool has_weight(const Call& call, const std::string& path) const;
+  // The names of the tensors in --weights, if that is given.
+  const std::optional<std::set<std::string>>& weights() const { return weights_; }
 
  private:
   std::map<std::string, std::string, std::less<>> set_;

@@ -5,7 +5,6 @@
 #include <string>
 #include <utility>
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <axle/limits.h>
 
@@ -38,6 +37,11 @@ bool Recorder::passes(const Call& call, const Inferred& type) {
   const auto* error = std::get_if<TypeError>(&type);
   if (error != nullptr) fail(call, *error);
   return error == nullptr;
+}
+
+bool Recorder::obeys(const Call& call, Value x, const rules::Verdict& verdict) {
+  const TensorType type = type_of(x);
+  return accepts(call, {&x, 1}) && (!verdict.violation || passes(call, infer_by_name(verdict, {&type, 1})));
 }
 
 bool Recorder::accepts(const Call& call, std::span<const Value> values, Owner owner) {
@@ -83,8 +87,7 @@ Value Recorder::add(const Call& call, graph::Op op, std::span<const Value> opera
 Value Recorder::add_composite(const Call& call, std::span<const Value> operands, Inferred type,
                               absl::FunctionRef<Value()> body) {
   if (!accepts(call, operands) || !passes(call, type)) return {};
-  const absl::Cleanup leave = [this, outer = composite_call_] { composite_call_ = outer; };
-  composite_call_ = outermost(call);
+  const OnBehalfOf user(call);
   const auto first = static_cast<graph::NodeId>(graph_.nodes.size());
   const Value result = body();
   if (!accepts(call, {&result, 1})) return {};

@@ -35,6 +35,8 @@ class Recorder {
   // Reports the error if there is one.
   bool passes(const Call& call, const std::optional<TypeError>& error);
   bool passes(const Call& call, const Inferred& type);
+  // Whether x is of this trace, and a rule that was given its signature found nothing wrong.
+  bool obeys(const Call& call, Value x, const rules::Verdict& verdict);
   // Whether the values are of this trace, and can all be used in one function: `owner`, if that is given.
   bool accepts(const Call& call, std::span<const Value> values, Owner owner = std::nullopt);
 
@@ -50,13 +52,15 @@ class Recorder {
   Value value_of(graph::NodeId node) const;
 
  private:
-  Call outermost(const Call& call) const { return composite_call_.value_or(call); }
+  friend class OnBehalfOf;
+
+  Call outermost(const Call& call) const { return outermost_call_.value_or(call); }
 
   std::uint32_t number_;
   graph::Graph graph_;
   // For each node.
   std::vector<Owner> owners_;
-  std::optional<Call> composite_call_;
+  std::optional<Call> outermost_call_;
   absl::Status status_;
 };
 
@@ -64,5 +68,19 @@ graph::Source source_of(Source at);
 
 // That of the innermost trace on this thread. Outside any trace it is one to which no value or builder belongs.
 Recorder& current_recorder();
+
+// While it lives, nodes and errors take the place and the name of this call, unless that is inside another.
+class OnBehalfOf {
+ public:
+  explicit OnBehalfOf(const Call& call) : outer_(recorder_.outermost_call_) {
+    recorder_.outermost_call_ = recorder_.outermost(call);
+  }
+  OnBehalfOf(const OnBehalfOf&) = delete;
+  ~OnBehalfOf() { recorder_.outermost_call_ = outer_; }
+
+ private:
+  Recorder& recorder_ = current_recorder();
+  std::optional<Call> outer_;
+};
 
 }  // namespace axle::detail

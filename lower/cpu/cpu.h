@@ -10,9 +10,6 @@
 
 namespace axle::lower {
 
-// The fastest variant that this machine runs.
-std::string host_cpu_variant();
-
 // What every machine of this architecture runs.
 Processor baseline_processor();
 

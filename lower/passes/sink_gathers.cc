@@ -28,6 +28,8 @@ mlir::LogicalResult sink(ir::GatherOp gather, mlir::PatternRewriter& rewriter) {
   }
   TensorBuilder b(rewriter, gather);
   if (auto map = table.getDefiningOp<ir::MapOp>()) {
+    // Following both sides of a residual connection would copy the layers below it, twice as often with each.
+    if (llvm::count_if(map.getInputs(), is_function_of_dot) > 1) return mlir::failure();
     const auto inputs = llvm::map_to_vector(map.getInputs(), [&](Value x) {
       return b.broadcast_like(gather_from(rewriter, gather, without_broadcast(x)), gather);
     });

@@ -2,7 +2,10 @@
 // Parameters are named in_X, out_X and n_AXIS, so that no name of the user's can be a keyword or hide one of ours.
 #include "tools/command/header.h"
 
+#include <algorithm>
 #include <array>
+#include <map>
+#include <set>
 #include <vector>
 
 #include <absl/strings/ascii.h>
@@ -49,6 +52,10 @@ $functions
 #include <axle/runtime/session.h>
 
 namespace axle::models::$namespace {
+
+// The extent, or the bound, of each axis of the arguments and the state that has only one.
+namespace extents {
+$extents}  // namespace extents
 
 class Model : public ::axle::runtime::Model {
  public:
@@ -220,6 +227,24 @@ std::string list_params(const AxleProgram& program) {
   return text;
 }
 
+std::string list_extents(const AxleProgram& program) {
+  std::map<std::string, std::set<i64>> sizes;
+  const auto add = [&](const AxleTensorInfo& tensor) {
+    for (const AxleAxisInfo& axis : axes_of(tensor)) sizes[axis.name].insert(axis.size);
+  };
+  for (const AxleFunctionInfo& function : functions_of(program)) std::ranges::for_each(arguments_of(function), add);
+  for (const AxleTensorInfo& weight : named_weights_of(program)) {
+    if (weight.kind == AXLE_STATE) add(weight);
+  }
+  Identifiers scope;
+  std::string text;
+  for (const auto& [name, found] : sizes) {
+    if (found.size() > 1) continue;
+    absl::StrAppend(&text, "inline constexpr ::axle::i64 ", scope.claim(name), " = ", *found.begin(), ";\n");
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string generate_header(const AxleProgram& program, AxleTarget target) {
@@ -232,6 +257,7 @@ std::string generate_header(const AxleProgram& program, AxleTarget target) {
                                            {"$namespace", Identifiers().claim(program.name)},
                                            {"$target", target_names[target]},
                                            {"$params", list_params(program)},
+                                           {"$extents", list_extents(program)},
                                            {"$load", load},
                                            {"$functions", wrap_functions(program, symbols, prefix, c_function)},
                                            {"$methods", wrap_functions(program, members, "", cxx_method)}});

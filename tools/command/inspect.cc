@@ -1,6 +1,8 @@
 // axle check and axle dump.
 #include <iostream>
+#include <set>
 
+#include <axle/runtime/tensor_file.h>
 #include <axle/tracing.h>
 
 #include "tools/command/commands.h"
@@ -18,6 +20,11 @@ void check(const Flags& flags) {
     std::cout << "  " << role_of(weight) << ' ' << describe(weight) << '\n';
   }
   for (const AxleFunctionInfo& function : functions_of(program)) std::cout << "  " << describe(function) << '\n';
+  if (flags.weights.empty()) return;
+  const std::vector<std::string> stored = value_of(runtime::list_safetensors(flags.weights));
+  std::set<std::string> unused(stored.begin(), stored.end());
+  for (const AxleTensorInfo& weight : named_weights_of(program)) unused.erase(weight.name);
+  for (const std::string& name : unused) std::cout << "  unused " << name << '\n';
 }
 
 void dump(const Flags& flags) {

@@ -48,8 +48,9 @@ CLI::App& add_subcommand(CLI::App& parent, Flags& flags, const std::string& name
   Choices<std::optional<AxleTarget>> targets;
   for (const char* target : target_names) targets.emplace_back(target, static_cast<AxleTarget>(targets.size()));
   add_choice(app, "--target", flags.target, targets, "Where the model runs; cpu by default");
-  add_list(app, "--cpu", flags.cpu_variants, "CPU variants; by default all to compile, else this machine's")
-      ->check(CLI::IsMember(lower::all_cpu_variants()));
+  add_list(app, "--cpu", flags.cpu_variants, "CPU variants; by default all to compile, else native: this machine's")
+      ->check(CLI::IsMember(lower::all_cpu_variants()))
+      ->transform([](const std::string& name) { return name == "native" ? lower::host_cpu_variant() : name; });
   add_fixed(app, "--precision", "f32", "The precision of the computation");
   app.add_option("--threads", flags.threads, "CPU threads; by default all that this process may use")
       ->check(CLI::Range(0, 1024));

@@ -3,6 +3,8 @@
 
 #include <axle/axis.h>
 #include <axle/builder.h>
+#include <axle/layers.h>
 #include <axle/nn.h>
 #include <axle/ops.h>
+#include <axle/sequence.h>
 #include <axle/tensor.h>

@@ -174,6 +174,10 @@ class Builder {
     }
   }
   std::string option(Text key, const char* fallback) const { return option<std::string>(key, fallback); }
+  // Refuses a config of a kind that the model does not compute: the setting must be absent, or spelled as `only`.
+  void require_option(Text key, std::string_view only) const {
+    detail::record::fixed_option({"require_option", key.at}, key.value, only);
+  }
 
  private:
   friend class detail::Declarations;

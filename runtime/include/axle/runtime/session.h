@@ -9,6 +9,7 @@
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include <axle/dtype.h>
 #include <axle/name.h>
@@ -61,6 +62,13 @@ class Model {
     AxleModelOptions options{};
     options.path = path.c_str();
     return load(program, options);
+  }
+
+  // The given tensors that no param uses, in sorted order.
+  std::vector<std::string> unused_weights() const {
+    std::vector<std::string> names;
+    while (const char* name = axle_model_unused_weight(get(), std::ssize(names))) names.emplace_back(name);
+    return names;
   }
 
   const AxleModel* get() const { return model_.get(); }

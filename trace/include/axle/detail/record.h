@@ -46,5 +46,6 @@ std::optional<bool> bool_option(const Call& call, std::string_view key);
 std::optional<i64> integer_option(const Call& call, std::string_view key, i64 least, i64 greatest);
 std::optional<double> float_option(const Call& call, std::string_view key, DType dtype);
 std::optional<std::string> string_option(const Call& call, std::string_view key);
+void fixed_option(const Call& call, std::string_view key, std::string_view only);
 
 }  // namespace axle::detail::record

@@ -1,0 +1,88 @@
+// GPT-2's layers, as `transformers` stores them, for models that generate with it or train it.
+#pragma once
+
+#include <string>
+
+#include <axle/axle.h>
+
+namespace gpt2 {
+
+using namespace axle;
+
+inline constexpr Axis<"token"> token;
+inline constexpr Axis<"key"> key;
+inline constexpr Axis<"position"> position;
+inline constexpr Axis<"vocab"> vocab;
+inline constexpr Axis<"channel"> channel;
+inline constexpr Axis<"hidden"> hidden;
+inline constexpr Axis<"head"> head;
+inline constexpr Axis<"depth"> depth;
+inline constexpr Axis<"role"> role;
+
+struct Config {
+  explicit Config(Builder b)
+      : vocab(b.option("vocab_size", 50257)),
+        positions(b.option("n_positions", 1024)),
+        width(b.option("n_embd", 768)),
+        hidden(b.option("n_inner", 4 * width)),
+        heads(b.option("n_head", 12)),
+        layers(b.option("n_layer", 12)),
+        eps(b.option("layer_norm_epsilon", 1e-5)),
+        activation(nn::activation_named(b.option("activation_function", "gelu_new"))),
+        tied(b.option("tie_word_embeddings", true)) {
+    b.require_option("model_type", "gpt2");
+    b.require_option("scale_attn_weights", "true");
+    b.require_option("scale_attn_by_inverse_layer_idx", "false");
+  }
+
+  int vocab, positions, width, hidden, heads, layers;
+  double eps;
+  nn::Activation activation;
+  bool tied;
+};
+
+// The attention of whole sequences, which keeps nothing between calls.
+inline constexpr auto attend_within = [](Builder b, auto q, auto k, auto v) {
+  const auto mask = nn::causal_mask(b, q.dim(token), key = q.dim(token));
+  return nn::attention(q, rename(k, token, key), rename(v, token, key), depth, key, mask);
+};
+
+template <class X>
+X block(Builder b, const Config& config, X x, auto attend) {
+  const auto width = channel = config.width;
+  const auto norm = [&](const char* name) { return nn::LayerNorm(b.scope(name), width, {.eps = config.eps}); };
+  const auto dense = [&](const char* name, auto in, auto out, nn::Activation activation = {}) {
+    return nn::Dense(b.scope(name), in, out, {.activation = activation, .transposed = true});
+  };
+
+  const auto fused = dense("attn.c_attn", width, hidden = 3 * config.width)(norm("ln_1")(x));
+  const auto qkv =
+      split(fused, hidden, role = 3, head = config.heads, depth = config.width / std::max(config.heads, 1));
+  const auto mixed = attend(b.scope("attn"), at(qkv, role, 0), at(qkv, role, 1), at(qkv, role, 2));
+  x += dense("attn.c_proj", width, width)(merge(mixed, channel, head, depth));
+
+  const auto wide = dense("mlp.c_fc", width, hidden = config.hidden, config.activation)(norm("ln_2")(x));
+  return x + dense("mlp.c_proj", hidden = config.hidden, width)(wide);
+}
+
+// Ids [..., token] whose first has the position `start` give [..., token, channel].
+// attend(builder, q, k, v) takes and gives [..., token, head, depth].
+auto hidden_states(Builder root, const Config& config, auto ids, auto start, auto attend) {
+  const Builder b = nn::optional_scope(root, "transformer");
+  const auto width = channel = config.width;
+  auto x = nn::Embeddings(b.scope("wte"), vocab = config.vocab, width)(ids);
+  x += nn::PositionEmbedding(b.scope("wpe"), position = config.positions, width)(ids.dim(token), start);
+  for (int i = 0; i < config.layers; ++i) x = block(b.scope("h." + std::to_string(i)), config, x, attend);
+  return x;
+}
+
+// Hidden states [..., channel] give [..., vocab].
+auto logits(Builder root, const Config& config, auto x) {
+  const Builder b = nn::optional_scope(root, "transformer");
+  const auto width = channel = config.width;
+  const nn::LayerNorm norm(b.scope("ln_f"), width, {.eps = config.eps});
+  const Builder table = config.tied ? b.scope("wte") : root.scope("lm_head");
+  return nn::Dense(table, width, vocab = config.vocab, {.bias = false})(norm(x));
+}
+
+}  // namespace gpt2
