@@ -13,6 +13,7 @@ WANTED = [
     "model.safetensors.index.json",
     "tokenizer.json",
     "tokenizer_config.json",
+    "chat_template.jinja",
     "spiece.model",
     "sentence_bert_config.json",
     "1_Pooling/config.json",

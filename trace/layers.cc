@@ -142,6 +142,9 @@ Affine record::select_weights(const Call& call, Builder b, Builder function, con
     return state;
   };
   const Value ids = axle::order(index, kept.name);
+  const TensorType expected = {ids.type().dtype, {kept}};
+  const std::array types = {expected, ids.type()};
+  if (!current_recorder().passes(call, infer_by_name(signature_of(expected), types))) return {};
   std::optional<Value> bias = extra_bias;
   if (params.bias) {
     const Value own = axle::gather(*params.bias, ids, out.name);

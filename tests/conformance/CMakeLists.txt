@@ -7,6 +7,7 @@ add_executable(
   executable.cc
   fixture.cc
   formulas.cc
+  layer_objects_test.cc
   layers_test.cc
   math_test.cc
   random_data.cc

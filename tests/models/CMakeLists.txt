@@ -1,3 +1,17 @@
+# The applications, compiled for the small configs. The tests make up their weights and tokenizers.
+set(complete_checkpoint ${CMAKE_CURRENT_SOURCE_DIR}/tiny/gpt2)
+set(chat_checkpoint ${CMAKE_CURRENT_SOURCE_DIR}/tiny/llama)
+set(rank_checkpoint ${CMAKE_CURRENT_SOURCE_DIR}/tiny/bert)
+set(translate_checkpoint ${CMAKE_CURRENT_SOURCE_DIR}/tiny/t5)
+block()
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  # Most of their time to compile would go into optimising the parsers of flags and JSON.
+  add_compile_options(-O0)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/examples/apps apps)
+  add_executable(tokenize tokenize.cc)
+  target_link_libraries(tokenize PRIVATE app_support)
+endblock()
+
 # tools/test.sh makes this environment, which has PyTorch and `transformers`.
 find_program(AXLE_ORACLE_PYTHON python NO_DEFAULT_PATH
              PATHS $ENV{XDG_CACHE_HOME}/axle/oracles/bin $ENV{HOME}/.cache/axle/oracles/bin)
@@ -11,10 +25,10 @@ function(add_model_test suite)
                        ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools:${PROJECT_SOURCE_DIR}/tools)
 endfunction()
 
-foreach(suite IN ITEMS random.Cpu random.Emulated random.Siblings)
+foreach(suite IN ITEMS apps.Applications apps.Tokenizers random.Cpu random.Emulated random.Siblings)
   add_model_test(${suite})
 endforeach()
 # These download real checkpoints, so they run only on request: tools/test.sh -C hub -R hub
-foreach(suite IN ITEMS hub.Models)
+foreach(suite IN ITEMS hub.Applications hub.Models)
   add_model_test(${suite} CONFIGURATIONS hub)
 endforeach()

@@ -14,7 +14,8 @@ transformers.logging.set_verbosity_error()
 
 
 def load(kind, checkpoint):
-    return kind.from_pretrained(checkpoint, torch_dtype=torch.float32, attn_implementation="eager").eval()
+    # In f32, its own rounding moves GPT-2's logits by about as much as the tests allow.
+    return kind.from_pretrained(checkpoint, torch_dtype=torch.float64, attn_implementation="eager").eval()
 
 
 def padded(sequences):

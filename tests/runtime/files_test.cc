@@ -92,8 +92,7 @@ TEST_F(FilesTest, LoadsBesideUnusedTensorsOfOtherTypesAtAnyAlignment) {
       "small":{"dtype":"F8_E4M3","shape":[1],"data_offsets":[0,1]}} )",
                                                          "x" + bytes_of(counting)));
   const Model model = value_of(Model::load(program, path));
-  EXPECT_STREQ(axle_model_unused_weight(model.get(), 0), "small");
-  EXPECT_EQ(axle_model_unused_weight(model.get(), 1), nullptr);
+  EXPECT_EQ(model.unused_weights(), std::vector<std::string>{"small"});
   EXPECT_THAT(value_of(list_safetensors(path)), ElementsAre("small", "table"));
   EXPECT_EQ(value_of(read_safetensors(path, {"table", "absent"})).size(), 1);
   EXPECT_EQ(local(read_safetensors(path)),

@@ -18,6 +18,8 @@ using Matrix = View<const f32, "column", "row">;
 using Matrix = View<const f32, "row", "column">;
 #endif
 
+static_assert(axle::models::small::extents::column == 3 && axle::models::union_::extents::int_ == 4);
+
 constexpr std::array<f32, 6> x = {1, 2, 3, 4, 5, 6};
 
 void require(const axle::runtime::Status& status) {

@@ -1,5 +1,6 @@
 set(both_compilers errors_test.cc spellings.cc)
-axle_add_test(trace_test SOURCES ${both_compilers} graph_test.cc options_test.cc spellings_test.cc LIBRARIES axle_trace)
+axle_add_test(trace_test SOURCES ${both_compilers} graph_test.cc layers_test.cc options_test.cc spellings_test.cc
+              LIBRARIES axle_trace)
 
 # Users' programs may come from g++ or from clang, whichever built the library.
 find_program(AXLE_GNU_COMPILER NAMES g++-12 g++ REQUIRED)

@@ -1,0 +1,59 @@
+# The applications, each with its model compiled for one checkpoint. This is a project of its own, as yours would be:
+#   cmake -S examples/apps -B FOLDER -DCMAKE_PREFIX_PATH=$PWD/build -Dchat_checkpoint=MODEL_FOLDER
+cmake_minimum_required(VERSION 3.25)
+project(axle_apps LANGUAGES CXX)
+
+set(AXLE_APPS_TARGET cpu CACHE STRING "Where the models run")
+set(AXLE_APPS_SET "" CACHE STRING "key=value settings of the models")
+
+if(PROJECT_IS_TOP_LEVEL)
+  find_package(axle REQUIRED)
+endif()
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(text_libraries REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc sentencepiece)
+
+add_library(app_support STATIC
+  beam_search.cc sampler.cc settings.cc
+  ../text/byte_pairs.cc ../text/files.cc ../text/pattern.cc ../text/sentence_pieces.cc ../text/tokenizer.cc
+  ../text/word_pieces.cc)
+target_include_directories(app_support PUBLIC ..)
+target_compile_features(app_support PUBLIC cxx_std_20)
+target_link_libraries(app_support PUBLIC CLI11::CLI11 nlohmann_json::nlohmann_json PRIVATE PkgConfig::text_libraries)
+
+# Makes the program `name` if ${name}_checkpoint is set.
+function(add_app name model)
+  set(checkpoint "${${name}_checkpoint}")
+  if(checkpoint STREQUAL "")
+    return()
+  endif()
+  set(options "")
+  # Their names tell which outer scope the checkpoint has.
+  file(GLOB weights "${checkpoint}/*.safetensors")
+  if(weights)
+    list(APPEND options WEIGHTS "${checkpoint}")
+  endif()
+  if(AXLE_APPS_TARGET STREQUAL "cpu")
+    list(APPEND options CPU native)
+  endif()
+  if(AXLE_APPS_SET OR ARGN)
+    list(APPEND options SET ${ARGN} ${AXLE_APPS_SET})
+  endif()
+  axle_add_model(${model} SOURCES ../models/${model}.cc CONFIG "${checkpoint}/config.json" TARGET ${AXLE_APPS_TARGET}
+                 ${options})
+  add_executable(${name} ${name}.cc)
+  target_link_libraries(${name} PRIVATE ${model} app_support)
+endfunction()
+
+# sentence-transformers keeps its way of pooling in a file of its own.
+set(first_token OFF)
+if(EXISTS "${rank_checkpoint}/1_Pooling/config.json")
+  file(READ "${rank_checkpoint}/1_Pooling/config.json" pooling)
+  string(JSON first_token ERROR_VARIABLE absent GET "${pooling}" pooling_mode_cls_token)
+endif()
+
+add_app(complete gpt2)
+add_app(chat llama)
+add_app(rank bert pool_first_token=$<BOOL:${first_token}>)
+add_app(translate t5)

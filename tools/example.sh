@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# Fetches a model, compiles an example application for it and runs that.
+# shellcheck source=tools/setup.sh
+source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+
+declare -A usual_models=(
+  [complete]=openai-community/gpt2
+  [chat]=HuggingFaceTB/SmolLM2-135M-Instruct
+  [rank]=sentence-transformers/all-MiniLM-L6-v2
+  [translate]=google-t5/t5-small
+)
+
+usage() {
+  cat <<END
+usage: tools/example.sh EXAMPLE [--model=HUB_NAME_OR_FOLDER] [--target=TARGET] [--set=KEY=VALUE,...] [ARGUMENT...]
+
+  complete PROMPT     continues a text              ${usual_models[complete]}
+  chat [MESSAGE]      answers messages              ${usual_models[chat]}
+  rank QUERY [FILE]   ranks lines against a query   ${usual_models[rank]}
+  translate [FILE]    translates lines of English   ${usual_models[translate]}
+
+tools/example.sh EXAMPLE --help lists an example's own options.
+END
+}
+
+example=${1:---}
+if [[ $example == -h || $example == --help ]]; then
+  usage
+  exit
+elif [[ -z ${usual_models[$example]-} ]]; then
+  usage >&2
+  exit 1
+fi
+shift
+
+model=${usual_models[$example]}
+target=cpu
+settings=
+arguments=()
+while (($#)); do
+  case $1 in
+    --model | --target | --set) set -- "$1=${2-}" "${@:3}" && continue ;;
+    --model=*) model=${1#*=} ;;
+    --target=*) target=${1#*=} ;;
+    --set=*) settings+=${settings:+,}${1#*=} ;;
+    *) arguments+=("$1") ;;
+  esac
+  shift
+done
+
+if [[ -d $model ]]; then
+  checkpoint=$(realpath -- "$model")
+else
+  python_environment hub huggingface_hub==1.32.0
+  checkpoint=$("$cache/hub/bin/python" "$root/tools/fetch.py" "$model")
+fi
+if [[ ! -f $checkpoint/config.json ]] || ! compgen -G "$(printf %q "$checkpoint")/*.safetensors" >/dev/null; then
+  echo "$model is not a checkpoint: it needs a config.json, and weights as safetensors" >&2
+  exit 1
+fi
+
+build axle </dev/null
+folder=$root/build/apps
+cmake -S "$root/examples/apps" -B "$folder" -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$root/build" \
+  -U '*_checkpoint' -D"${example}_checkpoint=$checkpoint" -DAXLE_APPS_TARGET="$target" -DAXLE_APPS_SET="$settings" \
+  >/dev/null
+cmake --build "$folder" --parallel "$(nproc)" --target "$example" >&2 </dev/null
+exec "$folder/$example" "$checkpoint" "${arguments[@]}"
