@@ -81,12 +81,18 @@ add_library(
   fusion/plan.cc
   fusion/serial_nests.cc
   fusion/weights.cc
+  gradient/expand.cc
+  gradient/scalar_rules.cc
+  gradient/shifts.cc
+  gradient/tensor_rules.cc
   import.cc
   passes/chain_dots.cc
   passes/erase_dead_ops.cc
   passes/inline_composites.cc
   passes/insert_checks.cc
+  passes/mine_strips.cc
   passes/simplify.cc
+  passes/tensor_builder.cc
   passes/sink_gathers.cc
   passes/stream_exp_sums.cc
   pipeline.cc

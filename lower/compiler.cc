@@ -118,23 +118,23 @@ class Compilation {
   }
 
   absl::StatusOr<std::string> run() {
-    if (const absl::Status status = pipeline_.to_fused(*fused_, program_); !status.ok()) return status;
+    if (absl::Status status = pipeline_.to_fused(*fused_, program_); !status.ok()) return status;
     if (stop_ == Stage::fused) return to_text(*fused_);
     const auto backends = backends_for(options_);
     if (!backends.ok()) return backends.status();
     std::vector<VariantCode> variants;
     for (const std::unique_ptr<Backend>& backend : *backends) {
       const OwnedModule module = fused_->clone();
-      if (const absl::Status status = pipeline_.to_tiles(*module, *backend); !status.ok()) return status;
+      if (absl::Status status = pipeline_.to_tiles(*module, *backend); !status.ok()) return status;
       if (stop_ == Stage::tiles) return to_text(*module);
       std::vector<KernelCode> kernels = describe_kernels(*module);
-      if (const absl::Status status = pipeline_.to_kernels(*module, *backend); !status.ok()) return status;
+      if (absl::Status status = pipeline_.to_kernels(*module, *backend); !status.ok()) return status;
       if (stop_ == Stage::kernels) return to_text(*module);
       absl::StatusOr<Code> code = backend->translate(*module, std::move(kernels), llvm_);
       if (!code.ok()) return code.status();
       if (stop_ == Stage::llvm) return to_text(code->device ? *code->device : *code->host, nullptr);
       if (stop_ == Stage::ptx) return emit_ptx(*code->device, "sm_80");
-      if (const absl::Status status = backend->embed(*code, program_); !status.ok()) return status;
+      if (absl::Status status = backend->embed(*code, program_); !status.ok()) return status;
       if (stop_ == Stage::assembly) return emit_file(*code->host, backend->host(), llvm::CodeGenFileType::AssemblyFile);
       variants.push_back({backend->variant(), *std::move(code)});
     }
@@ -165,7 +165,7 @@ absl::Status Module::State::adopt(const std::function<OwnedModule()>& make) {
 
 absl::StatusOr<Module> Module::from_graph(const graph::Graph& graph) {
   auto state = std::make_shared<State>();
-  if (const absl::Status status = state->adopt([&] { return import_graph(graph, &state->context); }); !status.ok())
+  if (absl::Status status = state->adopt([&] { return import_graph(graph, &state->context); }); !status.ok())
     return status;
   return Module(std::move(state));
 }
@@ -176,7 +176,7 @@ absl::StatusOr<Module> Module::parse(std::string_view text, std::string_view fil
   const std::string source(text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text);
   const mlir::ParserConfig config(&state->context, /*verifyAfterParse=*/false);
   const auto read = [&] { return mlir::parseSourceString<mlir::ModuleOp>(source, config, file); };
-  if (const absl::Status status = state->adopt(read); !status.ok()) return status;
+  if (absl::Status status = state->adopt(read); !status.ok()) return status;
   return Module(std::move(state));
 }
 
@@ -199,7 +199,7 @@ absl::StatusOr<std::string> Module::compile(const Options& options) const {
 absl::StatusOr<std::shared_ptr<const AxleProgram>> Module::load(const Options& options) const {
   if (options.target == AXLE_REFERENCE) {
     const OwnedModule module = state_->module.get().clone();
-    if (const absl::Status status = Pipeline(options).to_primitives(*module); !status.ok()) return status;
+    if (absl::Status status = Pipeline(options).to_primitives(*module); !status.ok()) return status;
     return load_reference(*module);
   }
   const absl::StatusOr<std::string> object = compile(options);

@@ -77,6 +77,7 @@ struct NodeImporter {
   Value operator()(graph::Rename /*op*/) const { return ir::RenameOp::create(b, type, operands[0]); }
   Value operator()(graph::Order /*op*/) const { return ir::OrderOp::create(b, type, operands[0]); }
   Value operator()(graph::Broadcast /*op*/) const { return ir::BroadcastOp::create(b, type, operands[0]); }
+  Value operator()(graph::Grad /*op*/) const { return ir::GradOp::create(b, type, operands[0], operands[1]); }
   Value operator()(const graph::Composite& op) const { return ir::CompositeOp::create(b, type, op.name, operands); }
 };
 
@@ -123,8 +124,10 @@ mlir::OwningOpRef<mlir::ModuleOp> import_graph(const graph::Graph& graph, mlir::
   auto b = mlir::OpBuilder::atBlockEnd(module->getBody());
   for (const NodeId id : graph.params) {
     const graph::Node& node = graph.nodes[id];
-    const auto& [name, is_state] = std::get<graph::Param>(node.op);
-    ir::WeightOp::create(b, location_of(context, node.source), name, ir::NamedType::get(context, node.type), is_state);
+    const auto& [name, is_state, initial] = std::get<graph::Param>(node.op);
+    const auto fields = b.getDenseF64ArrayAttr({static_cast<double>(initial.kind), initial.first, initial.second});
+    ir::WeightOp::create(b, location_of(context, node.source), name, ir::NamedType::get(context, node.type), is_state,
+                         initial.kind == AXLE_INITIAL_NONE ? nullptr : fields);
   }
   for (const graph::Function& function : graph.functions) {
     auto op = ir::FuncOp::create(b, module->getLoc(), function.name);

@@ -8,6 +8,7 @@
 
 #include "lower/codegen/launch_programs.h"
 #include "lower/fusion/fusion.h"
+#include "lower/gradient/gradient.h"
 #include "lower/passes/passes.h"
 #include "lower/tiling/tiling.h"
 
@@ -54,6 +55,7 @@ class Passes {
 absl::Status Pipeline::to_primitives(mlir::ModuleOp module) const {
   Passes passes(module, options_);
   passes.add("inline-composites", inline_composites);
+  passes.add("expand-gradients", expand_gradients);
   passes.add("erase-dead-ops", erase_dead_ops);
   return passes.run();
 }
@@ -73,9 +75,12 @@ absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
   passes.add("chain-dots", chain_dots);
   passes.add("simplify", simplify);
   passes.add_cse();
+  passes.add("mine-strips", mine_strips, program);
+  passes.add("erase-dead-ops", erase_dead_ops);
   passes.add("fuse", fuse, program);
   passes.add_cse();
   passes.add("erase-dead-ops", erase_dead_ops);
+  passes.add("overwrite-temporaries", overwrite_temporaries);
   passes.add("coalesce-axes", coalesce_axes);
   return passes.run();
 }

@@ -4,6 +4,7 @@ add_library(axle_runtime STATIC
   buffer.cc
   device.cc
   error.cc
+  initial.cc
   model.cc
   panels.cc
   session.cc

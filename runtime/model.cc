@@ -13,6 +13,7 @@
 #include "runtime/error.h"
 #include "runtime/files/convert.h"
 #include "runtime/files/safetensors.h"
+#include "runtime/initial.h"
 #include "runtime/panels.h"
 #include "runtime/shape.h"
 
@@ -32,7 +33,13 @@ struct Given {
 // The tensors of AxleModelOptions by name.
 class GivenWeights {
  public:
-  explicit GivenWeights(const AxleModelOptions& options) : path_(options.path) {
+  explicit GivenWeights(const AxleModelOptions& options) : path_(options.path), seed_(options.seed) {
+    if (options.allow_missing_count > 0) require(options.allow_missing, "allow_missing");
+    for (i64 i = 0; i < options.allow_missing_count; ++i) {
+      require(options.allow_missing[i], "allow_missing");
+      allowed_.emplace_back(options.allow_missing[i]);
+    }
+    if (path_ == nullptr && options.weight_count == 0) allowed_.emplace_back();
     if (options.weight_count < 0) fail(AXLE_INVALID_ARGUMENT, {"'weight_count' is ", options.weight_count});
     if (options.weight_count > 0) require(options.weights, "weights");
     for (const auto& [name, tensor] : std::span(options.weights, options.weight_count)) add_host(name, tensor);
@@ -44,13 +51,26 @@ class GivenWeights {
 
   bool has(const AxleTensorInfo& weight) const { return tensors_.contains(weight.name); }
 
+  bool uses_initialiser(const AxleTensorInfo& weight) const {
+    if (weight.initial.kind == AXLE_INITIAL_SEED && seed_ != 0) return true;
+    const auto holds_it = [&](const std::string& scope) {
+      return scope.empty() || join({weight.name, "."}).starts_with(scope + ".");
+    };
+    return !has(weight) && weight.initial.kind != AXLE_INITIAL_NONE &&
+           (weight.kind == AXLE_STATE || std::ranges::any_of(allowed_, holds_it));
+  }
+
+  std::uint64_t seed() const { return seed_; }
+
   const Given& find(const AxleTensorInfo& param) const {
     if (const auto found = tensors_.find(param.name); found != tensors_.end()) return found->second;
     const std::string reason = path_ != nullptr   ? join({"'", path_, "' has no tensor of that name"})
                                : tensors_.empty() ? "no weights were given"
                                                   : "the given weights have no tensor of that name";
-    fail(AXLE_MISSING_WEIGHT, {"param '", param.name, "' is ", name_of(dtype_in(param)), " ", describe(shape_of(param)),
-                               ", but ", reason, suggestion(param.name)});
+    fail(AXLE_MISSING_WEIGHT,
+         {"param '", param.name, "' is ", name_of(dtype_in(param)), " ", describe(shape_of(param)), ", but ", reason,
+          suggestion(param.name),
+          param.initial.kind == AXLE_INITIAL_NONE ? "" : "; to use its initialiser, allow it to be missing"});
   }
 
   std::set<std::string> names() const {
@@ -84,6 +104,8 @@ class GivenWeights {
   }
 
   const char* path_;
+  std::uint64_t seed_;
+  std::vector<std::string> allowed_;
   StoredTensors stored_;
   std::map<std::string, Given> tensors_;
 };
@@ -130,11 +152,15 @@ void load_row_major(const Given& given, const AxleTensorInfo& param, std::byte* 
   transpose(staged.data(), given.shape.extents, order, size_of(dtype_in(param)), out);
 }
 
-void load_param(const Given& given, const AxleTensorInfo& param, std::byte* out) {
-  if (param.paneled == 0) return load_row_major(given, param, out);
-  const Buffer staged = allocate_host(bytes_of(param));
-  load_row_major(given, param, staged.data());
-  pack_panels(param, staged.data(), out);
+void load_param(const GivenWeights& given, const AxleTensorInfo& param, std::byte* out) {
+  const Buffer staged = param.paneled == 0 ? Buffer() : allocate_host(bytes_of(param));
+  std::byte* row_major = param.paneled == 0 ? out : staged.data();
+  if (given.uses_initialiser(param)) {
+    initialise(param, given.seed(), row_major);
+  } else {
+    load_row_major(given.find(param), param, row_major);
+  }
+  if (param.paneled != 0) pack_panels(param, staged.data(), out);
 }
 
 // Given state may be shorter than its bounds. `extents` are as in AXLE_STATE_EXTENTS, and learn from it.
@@ -152,7 +178,7 @@ void load_state(const Given& given, const AxleTensorInfo& state, std::span<i64> 
   AxleTensorInfo dense = state;
   dense.axes = axes.data();
   const Buffer staged = allocate_host(bytes_of(dense));
-  load_param(given, dense, staged.data());
+  load_row_major(given, dense, staged.data());
   std::fill_n(out, bytes_of(state), std::byte{0});
   copy_corner(staged.data(), shape_of(dense).extents, out, bounds.extents, size_of(dtype_in(state)));
 }
@@ -162,10 +188,14 @@ std::vector<Buffer> load_initial_values(const AxleProgram& program, const GivenW
   std::vector<i64> extents(program.function_count > 0 ? program.functions[0].state_extent_count : 0);
   for (std::size_t i = 0; i < values.size(); ++i) {
     const AxleTensorInfo& weight = program.weights[i];
-    if (weight.kind == AXLE_READ_ONLY || (weight.kind == AXLE_STATE && !given.has(weight))) continue;
+    const bool is_like_param = weight.kind == AXLE_UPDATED_PARAM || given.uses_initialiser(weight);
+    if (weight.kind == AXLE_READ_ONLY || (weight.kind == AXLE_STATE && !is_like_param && !given.has(weight))) continue;
     values[i] = allocate_host(bytes_of(weight));
-    if (weight.kind == AXLE_UPDATED_PARAM) load_param(given.find(weight), weight, values[i].data());
-    if (weight.kind == AXLE_STATE) load_state(given.find(weight), weight, extents, values[i].data());
+    if (is_like_param) {
+      load_param(given, weight, values[i].data());
+    } else if (weight.kind == AXLE_STATE) {
+      load_state(given.find(weight), weight, extents, values[i].data());
+    }
     // It follows all the state.
     if (weight.kind == AXLE_STATE_EXTENTS) std::ranges::copy(std::as_bytes(std::span(extents)), values[i].data());
   }
@@ -193,7 +223,7 @@ LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& opt
     if (weight.kind == AXLE_READ_ONLY)
       size = offsets_.back() + (weight.paneled == 0 ? bytes_of(weight) : packed_bytes(weight));
     if (weight.data != nullptr || weight.kind == AXLE_STATE_EXTENTS) continue;
-    if (weight.kind != AXLE_STATE) check_fit(given.find(weight), weight);
+    if (weight.kind != AXLE_STATE && !given.uses_initialiser(weight)) check_fit(given.find(weight), weight);
     unused.erase(weight.name);
   }
   unused_.assign(unused.begin(), unused.end());
@@ -204,7 +234,7 @@ LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& opt
     if (weights[i].kind != AXLE_READ_ONLY) continue;
     std::byte* out = host.data() + offsets_[i];
     if (weights[i].data == nullptr) {
-      load_param(given.find(weights[i]), weights[i], out);
+      load_param(given, weights[i], out);
     } else {
       std::copy_n(static_cast<const std::byte*>(weights[i].data), bytes_of(weights[i]), out);
     }

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
@@ -29,15 +28,19 @@ def portable(text: str) -> str:
 
 
 def read_flags(build: Path) -> dict[Path, list[str]]:
-    """Each compiled file's flags, less the output and the precompiled header, which hides what the file includes."""
+    """Each compiled file's flags, less the output."""
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(re.sub(r"-Xclang -include-pch -Xclang (\"[^\"]*\"|\S+)", "", entry["command"]))
+        words = shlex.split(entry["command"])
         flags[Path(entry["file"]).resolve()] = words[1 : words.index("-o")]
     return flags
 
 
 def key_of(source: Path, flags: list[str], build: Path, settings: str) -> str:
+    # A precompiled header would hide what the file includes.
+    if "-include-pch" in flags:
+        place = flags.index("-include-pch")
+        flags = flags[: place - 1] + flags[place + 3 :]
     rule = subprocess.run(["clang-22", *flags, "-M", "-w", source], cwd=build, capture_output=True, text=True).stdout
     # A file that does not preprocess has no rule, and clang-tidy will say why.
     headers = [build / word for word in shlex.split(rule.replace("\\\n", ""))[1:]]

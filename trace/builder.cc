@@ -6,6 +6,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "declarations.h"
+#include "initial.h"
 #include "leaves.h"
 #include "options.h"
 #include "recorder.h"
@@ -63,16 +64,20 @@ void Builder::output(Text name, Value x) const {
   if (is_current(call, *this)) current_declarations().output(call, *this, name.value, x);
 }
 
-Value Builder::param(Text name, DType dtype, const detail::DimList& dims) const {
+Value Builder::param(Text name, DType dtype, const init::Initialiser& initialiser, const detail::DimList& dims) const {
   const Call call = {"param", name.at};
   if (!is_current(call, *this)) return {};
-  return current_declarations().param(call, *this, name.value, stored_type(call, dtype, dims), /*is_state=*/false);
+  const TensorType type = stored_type(call, dtype, dims);
+  return current_declarations().param(call, *this, name.value, type, /*is_state=*/false,
+                                      resolve(call, initialiser, type));
 }
 
-Value Builder::state(Text name, DType dtype, const detail::DimList& dims) const {
+Value Builder::state(Text name, DType dtype, const init::Initialiser& initialiser, const detail::DimList& dims) const {
   const Call call = {"state", name.at};
   if (!is_current(call, *this)) return {};
-  return current_declarations().param(call, *this, name.value, given_type(call, dtype, dims), /*is_state=*/true);
+  const TensorType type = given_type(call, dtype, dims);
+  return current_declarations().param(call, *this, name.value, type, /*is_state=*/true,
+                                      resolve(call, initialiser, type));
 }
 
 Value Builder::record_state_like(Text name, Value x) const {

@@ -8,7 +8,6 @@
 #include <tuple>
 #include <vector>
 
-#include <absl/strings/str_cat.h>
 #include <axle/nn.h>
 #include <axle/ops.h>
 
@@ -40,13 +39,8 @@ auto along(Rule rule, Axes... axes) {
 
 auto statistic_over(const AxisList& axes) { return along(rules::statistic, rules::Names(axes.items)); }
 
-void require_option(bool holds, const Call& call, const char* name, double value, const char* fix) {
-  if (holds) return;
-  current_recorder().fail(call, {ErrorKind::InvalidArgument, absl::StrCat(name, " is ", value, "; ", fix)});
-}
-
 void require_eps(const Call& call, double eps) {
-  require_option(eps > 0 && eps < infinity, call, "eps", eps, "make it positive and finite");
+  require_number(eps > 0 && eps < infinity, call, "eps", eps, "make it positive and finite");
 }
 
 // How many elements of x a reduction over `axes` takes in, as a scalar of x's type.
@@ -142,7 +136,7 @@ Value record::logsumexp(const Call& call, Value x, const AxisList& axes) {
   const auto body = [&](Value x) {
     const ShiftedSum s(x, axes);
     const Value if_finite = log(s.total) + s.peak;
-    return where(abs(s.peak) == infinity, s.peak, if_finite);
+    return where(abs(s.peak) == infinity, stop_gradient(s.peak), if_finite);
   };
   return formula(call, statistic_over(axes), body, x);
 }
@@ -156,8 +150,8 @@ Value record::sparse_cross_entropy(const Call& call, Value logits, Value targets
                                    const nn::CrossEntropyOptions& options) {
   const double ignore = options.ignore.value_or(0);
   const double smoothing = options.smoothing;
-  require_option(ignore == std::trunc(ignore), call, "ignore", ignore, "make it an integer");
-  require_option(smoothing >= 0 && smoothing <= 1, call, "smoothing", smoothing, "keep it from 0 to 1");
+  require_number(ignore == std::trunc(ignore), call, "ignore", ignore, "make it an integer");
+  require_number(smoothing >= 0 && smoothing <= 1, call, "smoothing", smoothing, "keep it from 0 to 1");
   const auto body = [&](Value logits, Value targets) {
     const Value ids = as_ids(targets);
     const std::optional<Value> counts = counted(ids, options);

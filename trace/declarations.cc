@@ -113,20 +113,26 @@ void Declarations::output(const Call& call, Builder builder, std::string_view na
 }
 
 Value Declarations::param(const Call& call, Builder builder, std::string_view name, const TensorType& type,
-                          bool is_state) {
+                          bool is_state, const AxleInitial& initial) {
   const std::string path = full_name(builder, name);
   recorder_.passes(call, check_param_name(role_of(is_state), path));
   if (const auto earlier = params_.find(path); earlier != params_.end()) {
-    const graph::Node& node = recorder_.graph().nodes[Recorder::node_of(earlier->second)];
-    const bool was_state = std::get<graph::Param>(node.op).is_state;
-    if (node.type == type && was_state == is_state) return earlier->second;
+    graph::Node& node = recorder_.graph().nodes[Recorder::node_of(earlier->second)];
+    auto& [earlier_name, was_state, known] = std::get<graph::Param>(node.op);
+    if (node.type == type && was_state == is_state) {
+      if (known.kind == AXLE_INITIAL_NONE) known = initial;
+      const bool agrees = known.kind == initial.kind && known.first == initial.first && known.second == initial.second;
+      if (agrees || initial.kind == AXLE_INITIAL_NONE) return earlier->second;
+      recorder_.fail(call, {ErrorKind::DuplicateName, role_of(is_state) + " " + in_quotes(path) +
+                                                          " is declared with two initialisers; give it one"});
+    }
     recorder_.fail(call,
                    {ErrorKind::DuplicateName,
                     absl::StrCat(role_of(was_state), " ", in_quotes(path), " is declared as ", node.type.to_string(),
                                  " and as ", was_state == is_state ? "" : role_of(is_state) + " ", type.to_string(),
                                  "; declare it alike, or use another name or scope")});
   }
-  const Value x = recorder_.add(call, graph::Param{path, is_state}, {}, infer_leaf(type));
+  const Value x = recorder_.add(call, graph::Param{path, is_state, initial}, {}, infer_leaf(type));
   if (!recorder_.accepts(call, {&x, 1})) return x;
   params_.emplace(path, x);
   recorder_.graph().params.push_back(Recorder::node_of(x));
@@ -142,9 +148,7 @@ void Declarations::update(const Call& call, Builder builder, Value x, Value valu
   if (!function.source) function.source = call.at;
   if (!recorder_.accepts(call, std::array{x, value}, builder.function_)) return;
   graph::Graph& graph = recorder_.graph();
-  graph::NodeId target = Recorder::node_of(x);
-  // Converting a Tensor to another order of its axes does not make it another tensor.
-  while (std::holds_alternative<graph::Order>(graph.nodes[target].op)) target = graph.nodes[target].operands[0];
+  const graph::NodeId target = Recorder::node_of(recorder_.without_orders(x));
   const auto* param = std::get_if<graph::Param>(&graph.nodes[target].op);
   if (param == nullptr) {
     recorder_.fail(call, {ErrorKind::InvalidValue, x.type().to_string() + " is neither a param nor state; "
@@ -167,6 +171,17 @@ std::vector<NamedValue> Declarations::params() const {
     if (!param.is_state) params.push_back({param.name, recorder_.value_of(id)});
   }
   return params;
+}
+
+std::array<Value, 2> Declarations::next_random_stream(const Call& call, Builder builder) {
+  const OnBehalfOf user(call);
+  const TensorType scalar = {DType::i64, {}};
+  builder = unscoped(builder);
+  const Value seed = param(call, builder, "random.seed", scalar, /*is_state=*/true, {AXLE_INITIAL_SEED, 0, 0});
+  const Value calls = param(call, builder, "random.calls", scalar, /*is_state=*/true, {});
+  const std::int64_t number = functions_[builder.function_].random_ops++;
+  if (number == 0) update(call, builder, calls, calls + 1);
+  return {seed, calls * limits::graph_nodes + recorder_.add(call, graph::Full{number}, {}, scalar, builder.function_)};
 }
 
 // An input may be declared after the first use of its extent, so this waits for the end.

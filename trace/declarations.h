@@ -1,6 +1,7 @@
 // What a model declares through its builders: functions, their arguments, scopes, params and state.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -35,9 +36,17 @@ class Declarations {
   Builder scope(const Call& call, Builder builder, std::string_view name);
   Value input(const Call& call, Builder builder, std::string_view name, const TensorType& type);
   void output(const Call& call, Builder builder, std::string_view name, Value x);
-  Value param(const Call& call, Builder builder, std::string_view name, const TensorType& type, bool is_state);
+  Value param(const Call& call, Builder builder, std::string_view name, const TensorType& type, bool is_state,
+              const AxleInitial& initial);
   void update(const Call& call, Builder builder, Value x, Value value);
   std::vector<NamedValue> params() const;
+
+  // For the same function.
+  Builder unscoped(Builder builder) const { return {builder.trace_, builder.function_, 0}; }
+  // The seed, and an i64 that no other random op has in any call.
+  std::array<Value, 2> next_random_stream(const Call& call, Builder builder);
+  // How many optimisers the function had before this one.
+  std::size_t next_optimiser(Builder builder) { return functions_[builder.function_].optimisers++; }
 
   // Checks what only the whole model shows, and drops the default function if it is unused.
   void finish(const Call& call);
@@ -51,6 +60,8 @@ class Declarations {
     // The inputs' dynamic extents, under their axis names and under their origins.
     std::map<std::string, Dim> dynamic = {};
     std::set<graph::NodeId> updated = {};
+    std::int64_t random_ops = 0;
+    std::size_t optimisers = 0;
   };
   struct Scope {
     std::string prefix;

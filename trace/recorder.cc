@@ -8,6 +8,8 @@
 #include <absl/strings/str_cat.h>
 #include <axle/limits.h>
 
+#include "text.h"
+
 namespace axle::detail {
 
 Recorder::Recorder() {
@@ -101,6 +103,23 @@ Value Recorder::add_composite(const Call& call, std::span<const Value> operands,
 
 TensorType Recorder::type_of(Value value) const {
   return value.trace_ == number_ ? graph_.nodes[value.node_].type : TensorType{};
+}
+
+Value Recorder::without_orders(Value x) const {
+  while (std::holds_alternative<graph::Order>(graph_.nodes[x.node_].op)) x.node_ = graph_.nodes[x.node_].operands[0];
+  return x;
+}
+
+std::string Recorder::describe(Value x) const {
+  const graph::Node& node = graph_.nodes[x.node_];
+  const auto* param = std::get_if<graph::Param>(&node.op);
+  const auto* input = std::get_if<graph::Input>(&node.op);
+  if (param == nullptr && input == nullptr) return node.type.to_string();
+  return in_quotes(param != nullptr ? param->name : input->name) + ", " + node.type.to_string();
+}
+
+void require_number(bool holds, const Call& call, const char* name, double value, const char* fix) {
+  if (!holds) current_recorder().fail(call, {ErrorKind::InvalidArgument, absl::StrCat(name, " is ", value, "; ", fix)});
 }
 
 Value Recorder::value_of(graph::NodeId node) const {

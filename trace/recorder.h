@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -50,6 +51,10 @@ class Recorder {
   TensorType type_of(Value value) const;
   static graph::NodeId node_of(Value value) { return value.node_; }
   Value value_of(graph::NodeId node) const;
+  // Converting a Tensor to another order of its axes does not make it another tensor.
+  Value without_orders(Value x) const;
+  // Its type, after its name if it has one.
+  std::string describe(Value x) const;
 
  private:
   friend class OnBehalfOf;
@@ -65,6 +70,9 @@ class Recorder {
 };
 
 graph::Source source_of(Source at);
+
+// Unless `holds`, the current trace's error is that the number called `name` has this value.
+void require_number(bool holds, const Call& call, const char* name, double value, const char* fix);
 
 // That of the innermost trace on this thread. Outside any trace it is one to which no value or builder belongs.
 Recorder& current_recorder();

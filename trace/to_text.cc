@@ -55,6 +55,7 @@ struct Spell {
   Spelling operator()(const graph::Rename& /*op*/) const { return {"rename"}; }
   Spelling operator()(const graph::Order& /*op*/) const { return {"order"}; }
   Spelling operator()(const graph::Broadcast& /*op*/) const { return {"broadcast"}; }
+  Spelling operator()(const graph::Grad& /*op*/) const { return {"grad"}; }
   Spelling operator()(const graph::Composite& op) const { return {op.name}; }
 
   DType dtype;

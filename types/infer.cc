@@ -245,6 +245,10 @@ Inferred infer_concat(std::string_view axis, Operands parts) {
   return with_extents(rules::concat(axis, signatures), parts, dims);
 }
 
+Inferred infer_grad(const TensorType& loss, const TensorType& x) {
+  return infer_by_name(rules::grad(signature_of(loss), signature_of(x)), std::array{loss, x});
+}
+
 Inferred infer_update(const TensorType& x, const TensorType& value) {
   const std::array operands = {x, value};
   std::vector<Dim> dims = value.dims;

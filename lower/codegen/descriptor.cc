@@ -66,7 +66,8 @@ class DescriptorWriter {
         return record({text(axis.name), number(axis.size), number(axis.dynamic)});
       });
       return record({text(info.name), number(info.dtype), number(info.rank), axes,
-                     info.data != nullptr ? bytes(info.data, size) : null(), number(info.paneled), number(info.kind)});
+                     info.data != nullptr ? bytes(info.data, size) : null(), number(info.paneled), number(info.kind),
+                     number(info.initial.kind), real(info.initial.first), real(info.initial.second)});
     });
   }
 
@@ -83,6 +84,7 @@ class DescriptorWriter {
   Constant* number(std::int64_t value) const {
     return llvm::ConstantInt::getSigned(llvm::Type::getInt64Ty(module_.getContext()), value);
   }
+  Constant* real(double value) const { return number(std::bit_cast<std::int64_t>(value)); }
   Constant* null() const { return llvm::ConstantPointerNull::get(llvm::PointerType::get(module_.getContext(), 0)); }
   static Constant* record(llvm::ArrayRef<Constant*> fields) { return llvm::ConstantStruct::getAnon(fields); }
 

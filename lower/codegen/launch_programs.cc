@@ -7,6 +7,7 @@
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
 
 #include "lower/codegen/tile_lowering.h"
 
@@ -134,7 +135,20 @@ class LaunchLowering final : public TileLowering {
         });
   }
 
+  void lower_strips(tile::StripsOp strips) {
+    const Extent extent = strips.getExtent();
+    const auto width = static_cast<std::int64_t>(strips.getWidth());
+    auto loop = mlir::scf::ForOp::create(b, index(0), evaluate(Extent::max(extent, 1)), index(width));
+    const mlir::OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(loop.getBody());
+    const Value left = arith::SubIOp::create(b, evaluate(extent), loop.getInductionVar());
+    dynamic_[ir::strip_start(extent).to_string()] = loop.getInductionVar();
+    dynamic_[ir::strip_length(extent, width).to_string()] = arith::MinUIOp::create(b, left, index(width));
+    lower(*strips.getBody());
+  }
+
   void lower_other(mlir::Operation* op) override {
+    if (auto strips = mlir::dyn_cast<tile::StripsOp>(op)) lower_strips(strips);
     if (auto extent = mlir::dyn_cast<tile::ExtentOp>(op)) bind(extent, evaluate(extent.getExtent()));
     if (auto launch = mlir::dyn_cast<tile::LaunchOp>(op)) lower_launch(launch);
   }

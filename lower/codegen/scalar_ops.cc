@@ -1,5 +1,6 @@
 #include "lower/codegen/scalar_ops.h"
 
+#include <axle/philox.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/IR/TypeUtilities.h>
@@ -26,6 +27,7 @@ class Emitter {
   Value emit(const ScalarOpCall& call, mlir::ValueRange x) {
     if (call.op == ScalarOp::cast) return cast(x[0], call.from, call.to);
     if (call.op == ScalarOp::where) return select(x[0], x[1], x[2]);
+    if (call.op == ScalarOp::philox) return philox_block(x[0], x[1], x[2]);
     if (!is_float(call.from)) return on_integers(call.op, is_unsigned(call.from), x.front(), x.back());
     if (!is_narrow_float(call.from)) return on_floats(call, x);
     const auto wide = llvm::map_to_vector(x, [&](Value operand) { return widen(operand, call.from); });
@@ -133,6 +135,8 @@ class Emitter {
         return make<arith::OrIOp>(x, y);
       case ScalarOp::logical_not:
         return make<arith::XOrIOp>(x, integer(x, 1));
+      case ScalarOp::shift_right:
+        return make<arith::ShRUIOp>(x, make<arith::AndIOp>(y, integer(y, 63)));
       case ScalarOp::negate:
         return make<arith::SubIOp>(integer(x, 0), x);
       default:
@@ -148,6 +152,27 @@ class Emitter {
     y = select(negates, integer(y, 1), y);
     if (wants_remainder) return make<arith::RemSIOp>(x, y);
     return select(negates, make<arith::SubIOp>(integer(x, 0), x), make<arith::DivSIOp>(x, y));
+  }
+
+  // Each word is the low half of an i64, whose high half may hold anything, since the multiplier ignores it.
+  Value philox_block(Value key, Value low, Value high) {
+    const auto upper = [&](Value x) { return make<arith::ShRUIOp>(x, integer(x, 32)); };
+    const auto lower = [&](Value x) { return make<arith::AndIOp>(x, integer(x, 0xffffffff)); };
+    const std::array keys = {key, upper(key)};
+    std::array x = {low, upper(low), high, upper(high)};
+    for (std::int64_t round = 0; round < philox::rounds; ++round) {
+      const auto times = [&](Value word, int i) {
+        return make<arith::MulIOp>(lower(word), integer(word, philox::multipliers[i]));
+      };
+      const auto mix = [&](Value product, Value word, int i) {
+        const Value round_key = make<arith::AddIOp>(keys[i], integer(key, round * philox::key_steps[i]));
+        return make<arith::XOrIOp>(make<arith::XOrIOp>(upper(product), word), round_key);
+      };
+      const Value p = times(x[0], 0);
+      const Value q = times(x[2], 1);
+      x = {mix(q, x[1], 0), q, mix(p, x[3], 1), p};
+    }
+    return make<arith::OrIOp>(lower(x[0]), make<arith::ShLIOp>(x[1], integer(key, 32)));
   }
 
   Value widen(Value bits, DType from) {

@@ -83,7 +83,7 @@ class CpuBackend final : public Backend {
 
   absl::StatusOr<Code> translate(mlir::ModuleOp module, std::vector<KernelCode> kernels,
                                  llvm::LLVMContext& context) const override {
-    if (const absl::Status status = convert_to_llvm_dialect(module); !status.ok()) return status;
+    if (absl::Status status = convert_to_llvm_dialect(module); !status.ok()) return status;
     auto translated = translate_module(module, context);
     if (!translated.ok()) return translated.status();
     Code code = {*std::move(translated), nullptr, std::move(kernels)};

@@ -36,7 +36,7 @@ absl::Status convert_to_nvvm(mlir::gpu::GPUModuleOp kernels) {
 // Moves the kernels into a module of their own, in the llvm and nvvm dialects.
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> extract_device_module(mlir::ModuleOp module) {
   mlir::gpu::GPUModuleOp kernels = *module.getOps<mlir::gpu::GPUModuleOp>().begin();
-  if (const absl::Status status = convert_to_nvvm(kernels); !status.ok()) return status;
+  if (absl::Status status = convert_to_nvvm(kernels); !status.ok()) return status;
   mlir::OwningOpRef<mlir::ModuleOp> device = mlir::ModuleOp::create(module.getLoc(), module.getName());
   device->getBodyRegion().takeBody(kernels.getBodyRegion());
   kernels.erase();
@@ -64,7 +64,7 @@ class CudaBackend final : public Backend {
 
   absl::StatusOr<Code> translate(mlir::ModuleOp module, std::vector<KernelCode> kernels,
                                  llvm::LLVMContext& context) const override {
-    if (const absl::Status status = convert_to_llvm_dialect(module); !status.ok()) return status;
+    if (absl::Status status = convert_to_llvm_dialect(module); !status.ok()) return status;
     const auto device_module = extract_device_module(module);
     if (!device_module.ok()) return device_module.status();
     auto device = translate_module(**device_module, context);

@@ -50,6 +50,12 @@ std::vector<Extent> input_extents(FuncOp function);
 // Both of those, in the order of AxleFrame.extents.
 std::vector<Extent> dynamic_extents(FuncOp function);
 
+// Within a loop over strips of `width` positions.
+inline Extent strip_start(const Extent& extent) { return Extent::dynamic("strip.start", extent.bound()); }
+inline Extent strip_length(const Extent& extent, std::int64_t width) {
+  return extent.is_static() && extent.is_multiple_of(width) ? Extent(width) : Extent::dynamic("strip.length", width);
+}
+
 // What no single op can verify: unique names, params that match their weights, and only the ops of a written model.
 mlir::LogicalResult verify_model(mlir::ModuleOp module);
 

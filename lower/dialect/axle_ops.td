@@ -50,8 +50,10 @@ class Axle_ValueOp<string mnemonic, list<Trait> traits = [Pure]> : Axle_Op<mnemo
 
 def Axle_WeightOp : Axle_Op<"weight", [HasParent<"::mlir::ModuleOp">]> {
   let summary = "declares a param of the model, or state";
-  let arguments = (ins StrAttr:$name, TypeAttrOf<Axle_Tensor>:$type, UnitAttr:$state);
-  let assemblyFormat = "(`state` $state^)? $name `:` $type attr-dict";
+  let description = [{ `initial` has the three fields of an AxleInitial. }];
+  let arguments = (ins StrAttr:$name, TypeAttrOf<Axle_Tensor>:$type, UnitAttr:$state,
+                       OptionalAttr<ConfinedAttr<DenseF64ArrayAttr, [DenseArrayCount<3>]>>:$initial);
+  let assemblyFormat = "(`state` $state^)? $name (`initial` $initial^)? `:` $type attr-dict";
 }
 
 def Axle_FuncOp : Axle_Op<"func", [HasParent<"::mlir::ModuleOp">, IsolatedFromAbove, NoTerminator, SingleBlock,
@@ -190,6 +192,12 @@ def Axle_RenameOp : Axle_ViewOp<"rename"> {
 def Axle_OrderOp : Axle_ViewOp<"order">;
 def Axle_BroadcastOp : Axle_ViewOp<"broadcast">;
 
+def Axle_GradOp : Axle_ValueOp<"grad"> {
+  let summary = "the derivative of a scalar by each element of `input`";
+  let arguments = (ins Axle_Tensor:$loss, Axle_Tensor:$input);
+  let assemblyFormat = "$loss `by` $input attr-dict `:` functional-type(operands, $result)";
+}
+
 def Axle_CompositeOp : Axle_ValueOp<"composite", [RecursiveMemoryEffects, SingleBlockImplicitTerminator<"YieldOp">,
                                                   NoRegionArguments]> {
   let summary = "a named formula; its body uses the operands directly";
@@ -198,10 +206,10 @@ def Axle_CompositeOp : Axle_ValueOp<"composite", [RecursiveMemoryEffects, Single
   let assemblyFormat = "$name `(` $inputs `)` $region attr-dict `:` functional-type($inputs, $result)";
 }
 
-def Axle_YieldOp : Op<Axle_Dialect, "yield", [Pure, Terminator, HasParent<"CompositeOp">]> {
-  let arguments = (ins Optional<Axle_Tensor>:$value);
-  let builders = [OpBuilder<(ins), [{ build($_builder, $_state, ::mlir::Value()); }]>];
-  let assemblyFormat = "($value^ `:` qualified(type($value)))? attr-dict";
+def Axle_YieldOp : Op<Axle_Dialect, "yield", [Pure, Terminator, ParentOneOf<["CompositeOp", "StripsOp"]>]> {
+  let arguments = (ins Variadic<Axle_Tensor>:$values);
+  let builders = [OpBuilder<(ins), [{ build($_builder, $_state, ::mlir::ValueRange()); }]>];
+  let assemblyFormat = "($values^ `:` qualified(type($values)))? attr-dict";
 }
 
 // Passes introduce the ops below; a model as written has none of them.
@@ -223,6 +231,20 @@ def Axle_ExpDotOp : Axle_Op<"exp_dot", [Pure, AllTypesMatch<["shift", "sum", "we
   let arguments = (ins Axle_Tensor:$input, Axle_Tensor:$values, StrArrayAttr:$axes);
   let results = (outs Axle_Tensor:$shift, Axle_Tensor:$sum, Axle_Tensor:$weighted);
   let assemblyFormat = "$input `,` $values `over` $axes attr-dict `:` type(operands) `->` qualified(type($sum))";
+}
+
+def Axle_StripsOp : Axle_Op<"strips", [RecursiveMemoryEffects, SingleBlockImplicitTerminator<"YieldOp">,
+                                       NoRegionArguments]> {
+  let summary = "runs its body for each `width` positions along an axis, and at least once";
+  let description = [{
+    The body may use the extents `strip_start` and `strip_length`. A result that has the axis is the yielded strips end
+    to end, and any other is their sum.
+  }];
+  let arguments = (ins StrAttr:$axis, Axle_Extent:$extent, I64Attr:$width);
+  let results = (outs Variadic<Axle_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$axis `` $extent `by` $width $region attr-dict `:` qualified(type($results))";
+  let hasVerifier = 0;
 }
 
 def Axle_CheckOp : Axle_Op<"check"> {

@@ -169,10 +169,12 @@ LogicalResult BroadcastOp::verify() {
   return gives(*this, infer_broadcast(type_of(getInput()), dims_not_in(type_of(*this), type_of(getInput()))));
 }
 
+LogicalResult GradOp::verify() { return gives(*this, infer_grad(type_of(getLoss()), type_of(getInput()))); }
+
 LogicalResult CompositeOp::verify() {
   auto yield = mlir::dyn_cast<YieldOp>(getBody()->back());
-  if (!yield || !yield.getValue()) return emitOpError("must end by yielding its result");
-  return require(*this, yield.getValue().getType() == getType(), "yields another type than it gives");
+  if (!yield || yield.getValues().size() != 1) return emitOpError("must end by yielding its result");
+  return require(*this, yield.getValues()[0].getType() == getType(), "yields another type than it gives");
 }
 
 LogicalResult ExpSumOp::verify() {
@@ -214,7 +216,7 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
   llvm::StringSet<> arguments;
   llvm::StringSet<> updated;
   const auto verify_op = [&](Operation* op) -> LogicalResult {
-    if (!mlir::isa<AxleDialect>(op->getDialect()) || mlir::isa<CheckOp, ExpSumOp, ExpDotOp>(op)) {
+    if (!mlir::isa<AxleDialect>(op->getDialect()) || mlir::isa<CheckOp, ExpSumOp, ExpDotOp, StripsOp>(op)) {
       return op->emitOpError("cannot be written in a model");
     }
     if (mlir::isa<InputOp, OutputOp>(op)) {

@@ -142,6 +142,8 @@ std::optional<std::int64_t> known_integer(Value value) {
 std::int64_t cost_of(ScalarOp op, DType dtype) {
   const std::int64_t width = dtype == DType::f64 ? 3 : 1;
   switch (op) {
+    case ScalarOp::philox:
+      return 128;
     case ScalarOp::pow:
     case ScalarOp::remainder:
     case ScalarOp::sin:

@@ -10,7 +10,7 @@ namespace axle::tile {
 class Builder : public mlir::ImplicitLocOpBuilder {
  public:
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
-  virtual ~Builder() = default;
+  virtual ~Builder() = default;  // NOLINT(bugprone-derived-method-shadowing-base-method): MLIR has a Builder too
 
   mlir::Value integer(std::int64_t value, DType dtype = DType::i64);
   mlir::Value real(double value, DType dtype);

@@ -80,6 +80,13 @@ def Tile_DistinctOp : Tile_Op<"distinct"> {
   let assemblyFormat = "$ids `` $length `to` $list `,` $places `,` $count attr-dict `:` type(operands)";
 }
 
+def Tile_StripsOp : Tile_Op<"strips", [NoTerminator, SingleBlock, NoRegionArguments]> {
+  let summary = "a loop of the launch program, as in axle.strips";
+  let arguments = (ins Axle_Extent:$extent, I64Attr:$width);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`` $extent `by` $width $region attr-dict";
+}
+
 def Tile_LaunchOp : Tile_Op<"launch"> {
   let arguments = (ins FlatSymbolRefAttr:$kernel, Axle_Extent:$tasks, Axle_Extent:$bytes, Axle_Extent:$operations,
                        Variadic<AnyType>:$arguments);

@@ -92,6 +92,21 @@ class NestWriter {
     });
   }
 
+  // Puts a strip in its place among the loop's results, or adds it to the sum so far.
+  void collect(ir::StripsOp loop, Value strip, const Position& position, llvm::ArrayRef<Storage> targets) {
+    const Extent start = ir::strip_start(loop.getExtent());
+    if (ir::type_of(strip).find(loop.getAxis()) != nullptr) {
+      store(Piece{strip, loop.getAxis(), start}, position, targets);
+      return;
+    }
+    const Value term = element(strip, position);
+    const Value is_first = b_.map(ScalarOp::equal, {b_.extent(start), b_.integer(0)});
+    for (const Storage& target : targets) {
+      const Address place = address(strip, position, target);
+      write(b_.where(is_first, term, b_.add(read(target, place), term)), target, place);
+    }
+  }
+
   tile::WriteOp copy(Value value, const Position& position, const Storage& target) {
     const Address place = address(value, position, target);
     return write(read(storage_.at(value).front(), place), target, place);
@@ -347,6 +362,20 @@ void fuse_serial_op(tile::Builder& b, Group& group, const StorageMap& storage) {
   }
 }
 
+// Gives a temporary to each result that is used and has no buffer. A strip lies as if it were full.
+void allocate_results(tile::Builder& b, Operation* op, StorageMap& storage) {
+  auto loop = op->getParentOfType<ir::StripsOp>();
+  for (const Value result : op->getResults()) {
+    if (result.use_empty() || storage.contains(result)) continue;
+    TensorType type = ir::type_of(result);
+    for (Dim& dim : type.dims) {
+      if (loop && dim.name == loop.getAxis()) dim.extent = dim.size();
+    }
+    const TensorType& layout = ir::NamedType::get(op->getContext(), type).getValue();
+    storage[result].push_back({b.temporary(layout.dtype, layout.element_count()), &layout});
+  }
+}
+
 void fuse_function(ir::FuncOp function, std::vector<Group>& groups, Weights& weights) {
   tile::Builder b(function.getLoc(), function);
   const auto extents = llvm::map_to_vector(ir::dynamic_extents(function), [&](const Extent& extent) -> mlir::Attribute {
@@ -359,16 +388,17 @@ void fuse_function(ir::FuncOp function, std::vector<Group>& groups, Weights& wei
   declare_buffers(b, function, weights, storage);
   llvm::SmallVector<tile::WriteOp> copies;
 
+  llvm::DenseMap<Operation*, mlir::Block*> bodies = {{nullptr, program.getBody()}};
   for (Group& group : groups) {
     b.setInsertionPointToEnd(program.getBody());
     b.setLoc(group.effects.front().first->getLoc());
-    for (Operation* op : llvm::make_first_range(group.effects)) {
-      for (const Value result : op->getResults()) {
-        if (result.use_empty() || storage.contains(result)) continue;
-        const TensorType& type = ir::type_of(result);
-        storage[result].push_back({b.temporary(type.dtype, type.element_count()), &type});
-      }
+    if (!bodies.contains(group.loop)) {
+      allocate_results(b, group.loop, storage);
+      bodies[group.loop] =
+          b.createBlock(&tile::StripsOp::create(b, group.loop.getExtent(), group.loop.getWidth()).getRegion());
     }
+    b.setInsertionPointToEnd(bodies[group.loop]);
+    for (Operation* op : llvm::make_first_range(group.effects)) allocate_results(b, op, storage);
     if (group.feeds_serial_op) {
       fuse_serial_op(b, group, storage);
       continue;
@@ -377,6 +407,9 @@ void fuse_function(ir::FuncOp function, std::vector<Group>& groups, Weights& wei
     NestWriter writer(b, group, storage);
     for (const auto& [op, position] : llvm::reverse(group.effects)) {
       if (auto check = mlir::dyn_cast<ir::CheckOp>(op)) writer.check(check, fault);
+      if (mlir::isa<ir::YieldOp>(op))
+        writer.collect(group.loop, op->getOperand(group.piece), position,
+                       storage.at(group.loop.getResult(group.piece)));
       if (has_pieces(op)) {
         const auto writes = writer.store(pieces_of(op)[group.piece], position, storage.at(op->getResult(0)));
         if (group.piece == 0 && is_read_whole(op->getOperand(0), group)) copies.append(writes);

@@ -14,4 +14,8 @@ void fuse(mlir::ModuleOp module, Program& program);
 // loop.
 void coalesce_axes(mlir::ModuleOp module);
 
+// Needs no common subexpressions. A nest that is the last to read a temporary, element by element, writes its result
+// there, which spares workspace and cache.
+void overwrite_temporaries(mlir::ModuleOp module);
+
 }  // namespace axle::lower

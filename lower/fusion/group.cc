@@ -52,6 +52,8 @@ int Group::displaced(int along, const Extent& length, mlir::Value start, const P
   Index index = {indices[along].terms, indices[along].offset};
   if (const std::optional<std::int64_t> constant = constant_in_range(start, length, axis.extent)) {
     index.offset = index.offset + *constant;
+  } else if (auto extent = start.getDefiningOp<ir::ExtentOp>(); extent && extent->getParentOp() == loop) {
+    index.offset = index.offset + extent.getExtent();
   } else {
     index.terms.insert(index.terms.begin(), {add_variable(Variable::Element{start, position}, loops_of(position)), 1});
   }

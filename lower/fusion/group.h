@@ -20,6 +20,7 @@ class Group : public LoopSpace {
   // The checks that it makes and the ops whose results it stores, the last first.
   std::vector<std::pair<mlir::Operation*, Position>> effects;
   // If the first effect is an op that has pieces, the one that the group stores; the position is then the piece's.
+  // If it is a loop's yield, which of the operands.
   std::size_t piece = 0;
   // The ops that it computes; it reads the others from memory.
   llvm::DenseSet<mlir::Operation*> computed;
@@ -28,6 +29,8 @@ class Group : public LoopSpace {
   bool has_dot = false;
   // The loops of its reductions, if one sweep along them serves all and may have a dot inside it.
   LoopSet sweep = 0;
+  // The loop that it runs in, or null.
+  ir::StripsOp loop;
   // A hash set of the large tensors behind what it stores.
   std::uint64_t sources = 0;
   // It only supplies the operands of its one effect, a serial op, so it takes no reduction and stores nothing else.

@@ -7,8 +7,8 @@
 
 #include <llvm/ADT/SetVector.h>
 
+#include "lower/fusion/fusion.h"
 #include "lower/tiling/nest.h"
-#include "lower/tiling/reducer.h"
 
 namespace axle::lower {
 namespace {
@@ -33,15 +33,30 @@ tile::ReadOp source_of(tile::WriteOp write) {
 bool can_overwrite(Operation* step, Value old, Value fresh) {
   auto op = mlir::dyn_cast<tile::NestOp>(step);
   if (!op) return false;
-  // A contraction may keep partial sums in its result.
-  if (llvm::any_of(op.getOps<tile::FoldOp>(),
-                   [](tile::FoldOp fold) { return std::string_view(fold.getReducer()) == dot_reducer; }))
-    return false;
   const Nest nest(op);
   const auto write = llvm::find_if(nest.accesses, [&](const Access& access) { return access.buffer() == fresh; });
   return write != nest.accesses.end() && nest.writes.size() == 1 && !write->is_indirect() &&
          llvm::all_of(nest.accesses, [&](const Access& access) {
            return (access.buffer() != old && access.buffer() != fresh) || has_same_place(access.op(), write->op());
+         });
+}
+
+void erase_idle_writes(Operation* root) {
+  root->walk([](tile::NestOp nest) {
+    for (tile::WriteOp write : llvm::make_early_inc_range(nest.getOps<tile::WriteOp>())) {
+      if (tile::ReadOp read = source_of(write); read && read.getBuffer() == write.getBuffer()) write.erase();
+    }
+    if (nest.getOps<tile::WriteOp>().empty()) nest.erase();
+  });
+}
+
+// Whether the step is the first, or the last, to use a temporary of its own block.
+bool is_outermost_use(Operation* step, Value buffer, bool is_first) {
+  auto temporary = buffer.getDefiningOp<tile::TemporaryOp>();
+  return temporary && temporary->getBlock() == step->getBlock() &&
+         llvm::none_of(buffer.getUsers(), [&](Operation* user) {
+           user = step->getBlock()->findAncestorOpInBlock(*user);
+           return is_first ? user->isBeforeInBlock(step) : step->isBeforeInBlock(user);
          });
 }
 
@@ -81,19 +96,10 @@ class CopyRemover {
     from.replaceAllUsesWith(to);
   }
 
-  // Drops the writes that have come to change nothing, and puts the nests in their new order.
+  // Puts the nests in their new order.
   void finish() {
-    program_.walk([](tile::WriteOp write) {
-      if (tile::ReadOp read = source_of(write); read && read.getBuffer() == write.getBuffer()) write.erase();
-    });
-    for (const Step step : order()) {
-      auto nest = mlir::dyn_cast<tile::NestOp>(steps_[step]);
-      if (nest && nest.getOps<tile::WriteOp>().empty()) {
-        nest.erase();
-      } else {
-        steps_[step]->moveBefore(program_.getBody(), program_.getBody()->end());
-      }
-    }
+    for (const Step step : order()) steps_[step]->moveBefore(program_.getBody(), program_.getBody()->end());
+    erase_idle_writes(program_);
   }
 
  private:
@@ -177,6 +183,27 @@ class CopyRemover {
 };
 
 }  // namespace
+
+void overwrite_temporaries(mlir::ModuleOp module) {
+  for (tile::NestOp nest : nests_in(module)) {
+    for (tile::WriteOp write : nest.getOps<tile::WriteOp>()) {
+      Value fresh = write.getBuffer();
+      if (!is_outermost_use(nest, fresh, /*is_first=*/true)) continue;
+      for (tile::ReadOp read : nest.getOps<tile::ReadOp>()) {
+        const Value old = read.getBuffer();
+        const auto is_written = [&](tile::WriteOp other) { return other.getBuffer() == old; };
+        if (old.getType() == fresh.getType() && is_outermost_use(nest, old, /*is_first=*/false) &&
+            old.getDefiningOp<tile::TemporaryOp>().getElements() ==
+                fresh.getDefiningOp<tile::TemporaryOp>().getElements() &&
+            llvm::none_of(nest.getOps<tile::WriteOp>(), is_written) && can_overwrite(nest, old, fresh)) {
+          fresh.replaceAllUsesWith(old);
+          break;
+        }
+      }
+    }
+  }
+  erase_idle_writes(module);
+}
 
 void remove_copies(tile::ProgramOp program, llvm::ArrayRef<tile::WriteOp> copies) {
   if (copies.empty()) return;

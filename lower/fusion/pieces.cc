@@ -16,6 +16,7 @@ llvm::SetVector<Operation*> dependents_of_weight(Operation* op) {
   if (mlir::isa<ir::ParamOp>(first)) reached.insert(first);
   for (std::size_t i = 0; i < reached.size(); ++i) {
     for (Operation* user : reached[i]->getUsers()) {
+      user = op->getBlock()->findAncestorOpInBlock(*user);
       if (user->isBeforeInBlock(op)) reached.insert(user);
     }
   }

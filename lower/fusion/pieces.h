@@ -10,7 +10,7 @@ namespace axle::lower {
 // An operand, which goes to `offset` plus `start` along the axis. Later pieces overwrite earlier ones.
 struct Piece {
   mlir::Value value;
-  llvm::StringRef axis;
+  llvm::StringRef axis = {};
   Extent offset = 0;
   mlir::Value start = {};
 };

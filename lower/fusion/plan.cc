@@ -62,15 +62,12 @@ Operation* later(Operation* a, Operation* b) { return a == nullptr || (b != null
 class Planner {
  public:
   explicit Planner(ir::FuncOp function) {
-    for (Operation& op : *function.getBody()) {
+    function.getBody()->walk([&](Operation* op) {
       if (auto output = mlir::dyn_cast<ir::OutputOp>(op)) outputs_.insert(stored_value(output).getDefiningOp());
       if (auto update = mlir::dyn_cast<ir::UpdateOp>(op)) outputs_.insert(update.getValue().getDefiningOp());
-      if (op.getNumResults() > 0) cones_[&op] = cone_of(&op);
-    }
-    for (Operation& op : llvm::reverse(*function.getBody())) {
-      if (mlir::isa<ir::CheckOp>(op)) place_check(&op);
-      if (op.getNumResults() > 0) place(&op);
-    }
+      if (op->getNumResults() > 0) cones_[op] = cone_of(op);
+    });
+    place_all(*function.getBody());
   }
 
   std::vector<Group> take_groups() && {
@@ -80,7 +77,7 @@ class Planner {
 
  private:
   Cone cone_of(Operation* op) {
-    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp>(op) || is_serial(op) || has_pieces(op)) {
+    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp, ir::StripsOp>(op) || is_serial(op) || has_pieces(op)) {
       return {load_cost, std::uint64_t{1} << leaves_++ % 64};
     }
     if (mlir::isa<ir::BroadcastOp>(op)) return {};
@@ -108,9 +105,36 @@ class Planner {
     return cone;
   }
 
+  Group& add_group(const std::vector<Dim>& dims) {
+    groups_.emplace_back(dims).loop = loop_;
+    return groups_.back();
+  }
+
+  void place_all(mlir::Block& block) {
+    for (Operation& op : llvm::reverse(block)) {
+      if (auto strips = mlir::dyn_cast<ir::StripsOp>(op)) {
+        loop_ = strips;
+        place_all(*strips.getBody());
+        loop_ = nullptr;
+      } else if (mlir::isa<ir::YieldOp>(op)) {
+        place_yield(&op);
+      } else if (mlir::isa<ir::CheckOp>(op)) {
+        place_check(&op);
+      } else if (op.getNumResults() > 0) {
+        place(&op);
+      }
+    }
+  }
+
+  void place_yield(Operation* yield) {
+    for (const auto [i, strip] : llvm::enumerate(yield->getOperands())) {
+      if (!loop_.getResult(i).use_empty()) place_piece(yield, i, {strip});
+    }
+  }
+
   void place_check(Operation* check) {
     const int group = static_cast<int>(groups_.size());
-    groups_.emplace_back(std::vector<Dim>{}).effects.emplace_back(check, Position{});
+    add_group({}).effects.emplace_back(check, Position{});
     for (const mlir::Value operand : check->getOperands()) ask(operand, {group, {}, 0});
   }
 
@@ -122,7 +146,7 @@ class Planner {
       }
     }
     const int number = static_cast<int>(groups_.size());
-    Group& group = groups_.emplace_back(dims);
+    Group& group = add_group(dims);
     group.feeds_serial_op = group.keeps_loops = true;
     group.effects.emplace_back(op, Position{});
     for (const mlir::Value operand : op->getOperands()) {
@@ -131,18 +155,20 @@ class Planner {
     }
   }
 
+  void place_piece(Operation* op, std::size_t i, const Piece& piece) {
+    const int number = static_cast<int>(groups_.size());
+    Group& group = add_group(ir::type_of(piece.value).dims);
+    const auto position_of = [&](mlir::Value x) { return group.covering(ir::type_of(x).dims).value_or(Position{}); };
+    group.piece = i;
+    group.effects.emplace_back(op, position_of(piece.value));
+    for (const mlir::Value x : {piece.value, piece.start}) {
+      if (x) ask(x, {number, position_of(x), group.root});
+    }
+  }
+
   void place_pieces(Operation* op) {
     const std::vector<Piece> pieces = pieces_of(op);
-    for (std::size_t i = pieces.size(); i-- > 0;) {
-      const int number = static_cast<int>(groups_.size());
-      Group& group = groups_.emplace_back(ir::type_of(pieces[i].value).dims);
-      const auto position_of = [&](mlir::Value x) { return group.covering(ir::type_of(x).dims).value_or(Position{}); };
-      group.piece = i;
-      group.effects.emplace_back(op, position_of(pieces[i].value));
-      for (const mlir::Value x : {pieces[i].value, pieces[i].start}) {
-        if (x) ask(x, {number, position_of(x), group.root});
-      }
-    }
+    for (std::size_t i = pieces.size(); i-- > 0;) place_piece(op, i, pieces[i]);
   }
 
   void place(Operation* op) {
@@ -220,7 +246,12 @@ class Planner {
     for (const Demand& demand : demands) {
       const Group& group = groups_[demand.group];
       if (group.computed.size() + group.indices.size() + demands.size() >= max_ops) return false;
-      repeats += group.points(evaluation_scope(demand));
+      // What stands before a loop would be computed for each strip.
+      ir::StripsOp loop = group.loop == loop_ ? nullptr : group.loop;
+      if (loop && is_reduction(op)) return false;
+      const double turns =
+          loop ? static_cast<double>(loop.getExtent().bound()) / static_cast<double>(loop.getWidth()) : 1;
+      repeats += turns * group.points(evaluation_scope(demand));
     }
     if (is_reduction(op))
       return demands.empty() || (demands.size() == 1 && repeats <= 0 && fits_reduction(op, demands[0]));
@@ -267,7 +298,7 @@ class Planner {
   bool can_store_at(Operation* op, const Demand& demand) const {
     const Group& group = groups_[demand.group];
     const LoopSet loops = group.loops_of(demand.position);
-    if (group.feeds_serial_op) return false;
+    if (group.feeds_serial_op || group.loop != loop_) return false;
     if (!group.is_plain(demand.position)) return false;
     const bool has_dot = group.has_dot || cones_.lookup(op).dot != nullptr;
     return group.rows && !has_dot ? (*group.rows & ~loops) == 0 : loops == group.root;
@@ -299,7 +330,7 @@ class Planner {
 
   Demand store_alone(Operation* op) {
     const std::vector<Dim>& dims = ir::type_of(op->getResult(0)).dims;
-    const Group& group = groups_.emplace_back(dims);
+    const Group& group = add_group(dims);
     return add_store(op, {static_cast<int>(groups_.size()) - 1, group.covering(dims).value_or(Position{}), group.root});
   }
 
@@ -348,6 +379,8 @@ class Planner {
   llvm::DenseMap<Operation*, Cone> cones_;
   llvm::DenseMap<Operation*, std::vector<Demand>> demands_;
   std::size_t leaves_ = 0;
+  // Around the op that is being placed.
+  ir::StripsOp loop_;
 };
 
 }  // namespace

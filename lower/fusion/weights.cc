@@ -42,7 +42,7 @@ bool Weights::pack(mlir::Value operand, mlir::Value other) {
     return false;
   for (mlir::Operation* op = operand.getDefiningOp(); op->getNumOperands() == 1; op = operand.getDefiningOp()) {
     auto map = mlir::dyn_cast<ir::MapOp>(op);
-    if (!mlir::isa<ir::RenameOp>(op) && !(map && map.getKind() == ScalarOp::cast)) return false;
+    if (!mlir::isa<ir::RenameOp>(op) && (!map || map.getKind() != ScalarOp::cast)) return false;
     const TensorType& input = ir::type_of(op->getOperand(0));
     if (input.find(columns.name) == nullptr) columns = ir::dims_not_in(input, ir::type_of(operand))[0];
     operand = op->getOperand(0);

@@ -30,10 +30,13 @@ Weights take_apart(Value value, mlir::ArrayAttr axes) {
   const auto constant_part = [&](Value x) {
     return has_any(without_broadcast(x), axes) ? Value() : without_broadcast(x);
   };
+  // If the weights have other uses, the scores are computed again for those.
+  const ir::DotOp scores = dot_behind(value);
+  const bool may_repeat = scores && is_oversized(scores);
   Weights weights;
   for (int depth = 0; depth < most_depth; ++depth) {
     auto map = value.getDefiningOp<ir::MapOp>();
-    if (!map || !map->hasOneUse()) break;
+    if (!map || (!map->hasOneUse() && !may_repeat)) break;
     const mlir::OperandRange x = map.getInputs();
     if (map.getKind() == ScalarOp::cast && is_float(ir::type_of(x[0]).dtype)) {
       value = x[0];
@@ -98,7 +101,7 @@ class Widener {
 bool chain(ir::DotOp dot, Value weighted_by, Value values) {
   Weights weights = take_apart(weighted_by, dot.getAxes());
   // Without a dot before it there is no large tensor to save, and a plain dot is faster.
-  if (!weights.streamed || !is_function_of_dot(weights.streamed.getInput())) return false;
+  if (!weights.streamed || !dot_behind(weights.streamed.getInput())) return false;
   if (ir::type_of(weights.streamed.getSum()).dtype != ir::type_of(dot).dtype) return false;
   mlir::OpBuilder builder(dot);
   TensorBuilder b(builder, dot);

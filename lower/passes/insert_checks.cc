@@ -11,19 +11,6 @@ namespace {
 
 using mlir::Value;
 
-// The op that gives the elements of `value`, which views only move or repeat.
-mlir::Operation* behind_views(Value value) {
-  mlir::Operation* op = value.getDefiningOp();
-  while (mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp, ir::SplitOp, ir::MergeOp>(op))
-    op = op->getOperand(0).getDefiningOp();
-  return op;
-}
-
-std::optional<std::int64_t> integer_everywhere(Value value) {
-  auto full = mlir::dyn_cast<ir::FullOp>(behind_views(value));
-  return full ? std::optional(mlir::cast<mlir::IntegerAttr>(full.getValue()).getInt()) : std::nullopt;
-}
-
 Extent extent_along(Value x, llvm::StringRef axis) { return ir::type_of(x).find(axis)->extent; }
 
 bool is_proved_below(Value ids, const Extent& bound) {

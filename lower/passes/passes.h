@@ -33,4 +33,10 @@ void sink_gathers(mlir::ModuleOp module);
 // axle.exp_dot, if the sum is over the scores of another dot. This is flash attention.
 void chain_dots(mlir::ModuleOp module);
 
+// Needs chained dots, simplified again and without dead ops. Puts loops over strips of rows around oversized dots whose
+// results only reductions and other dots need, so that no more than a strip of them is ever stored.
+void mine_strips(mlir::ModuleOp module, const Program& program);
+// Whether the dot's result is so much larger than its operands that it is better computed again than kept.
+bool is_oversized(ir::DotOp dot);
+
 }  // namespace axle::lower

@@ -78,6 +78,7 @@ LogicalResult expand_small_power(ir::MapOp map, PatternRewriter& rewriter) {
   if (map.getKind() != ScalarOp::pow) return failure();
   auto full = map.getInputs()[1].getDefiningOp<ir::FullOp>();
   const double exponent = full ? mlir::cast<mlir::FloatAttr>(full.getValue()).getValueAsDouble() : 0;
+  if (exponent == 1) return replace(rewriter, map, map.getInputs()[0]);
   if (exponent != 2 && exponent != 3) return failure();
   TensorBuilder b(rewriter, map);
   const DType dtype = ir::type_of(map).dtype;

@@ -1,4 +1,3 @@
-#include <axle/infer.h>
 #include <mlir/IR/PatternMatch.h>
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
 
@@ -13,25 +12,22 @@ using mlir::Value;
 // Picking at most one element in this many costs little, even if the whole dot is computed too.
 constexpr std::int64_t sparsity = 16;
 
-Value gather_from(mlir::PatternRewriter& rewriter, ir::GatherOp gather, Value x) {
-  if (ir::type_of(x).find(gather.getAxis()) == nullptr) return x;
-  const Inferred type = infer_gather(ir::type_of(x), ir::type_of(gather.getIds()), gather.getAxis());
-  return ir::GatherOp::create(rewriter, gather.getLoc(), ir::NamedType::get(x.getContext(), std::get<TensorType>(type)),
-                              x, gather.getIds(), gather.getAxis());
+Value gather_from(TensorBuilder& b, ir::GatherOp gather, Value x) {
+  return ir::type_of(x).find(gather.getAxis()) == nullptr ? x : b.gather(x, gather.getIds(), gather.getAxis());
 }
 
 mlir::LogicalResult sink(ir::GatherOp gather, mlir::PatternRewriter& rewriter) {
   const Value table = gather.getTable();
   if (ir::type_of(gather).element_count().bound() > ir::type_of(table).element_count().bound() / sparsity ||
-      !is_function_of_dot(table)) {
+      !dot_behind(table)) {
     return mlir::failure();
   }
   TensorBuilder b(rewriter, gather);
   if (auto map = table.getDefiningOp<ir::MapOp>()) {
     // Following both sides of a residual connection would copy the layers below it, twice as often with each.
-    if (llvm::count_if(map.getInputs(), is_function_of_dot) > 1) return mlir::failure();
+    if (llvm::count_if(map.getInputs(), dot_behind) > 1) return mlir::failure();
     const auto inputs = llvm::map_to_vector(map.getInputs(), [&](Value x) {
-      return b.broadcast_like(gather_from(rewriter, gather, without_broadcast(x)), gather);
+      return b.broadcast_like(gather_from(b, gather, without_broadcast(x)), gather);
     });
     rewriter.replaceOpWithNewOp<ir::MapOp>(gather, gather.getType(), map.getKind(), inputs);
     return mlir::success();
@@ -41,8 +37,8 @@ mlir::LogicalResult sink(ir::GatherOp gather, mlir::PatternRewriter& rewriter) {
     return ir::type_of(gather.getIds()).find(axis) != nullptr;
   };
   if (llvm::any_of(ir::names_in(dot.getAxes()), is_an_axis_of_ids)) return mlir::failure();
-  const Value left = gather_from(rewriter, gather, dot.getLeft());
-  const Value right = gather_from(rewriter, gather, dot.getRight());
+  const Value left = gather_from(b, gather, dot.getLeft());
+  const Value right = gather_from(b, gather, dot.getRight());
   rewriter.replaceOpWithNewOp<ir::DotOp>(gather, gather.getType(), left, right, dot.getAxes(), dot.getSkipsZeros());
   return mlir::success();
 }

@@ -1,7 +1,8 @@
-// Creates ops of the axle dialect with their types inferred.
+// Creates and matches ops of the axle dialect, with their types inferred.
 #pragma once
 
-#include <llvm/ADT/SetVector.h>
+#include <optional>
+
 #include <mlir/IR/Builders.h>
 
 #include "lower/dialect/axle.h"
@@ -10,46 +11,41 @@ namespace axle::lower {
 
 class TensorBuilder {
  public:
-  // Inserts before `op`, at its source line.
-  TensorBuilder(mlir::OpBuilder& builder, mlir::Operation* op) : b_(builder), location_(op->getLoc()) {
+  // Inserts before `op`, by default at its source line.
+  TensorBuilder(mlir::OpBuilder& builder, mlir::Operation* op, std::optional<mlir::Location> location = std::nullopt)
+      : b_(builder), location_(location.value_or(op->getLoc())) {
     b_.setInsertionPoint(op);
   }
 
   ir::NamedType type(DType dtype, const std::vector<Dim>& dims) const {
     return ir::NamedType::get(b_.getContext(), {dtype, dims});
   }
+  mlir::ArrayAttr names_of(const std::vector<Dim>& dims) const;
 
-  // The operands have the same axes.
-  mlir::Value map(ScalarOp op, mlir::ValueRange operands) {
-    const TensorType& last = ir::type_of(operands.back());
-    const DType dtype = info_of(op).gives_bool ? DType::boolean : last.dtype;
-    return ir::MapOp::create(b_, location_, type(dtype, last.dims), op, operands);
+  template <class Op, class... Arguments>
+  mlir::Value create(Arguments&&... arguments) {
+    return Op::create(b_, location_, std::forward<Arguments>(arguments)...);
   }
 
-  mlir::Value cast(mlir::Value x, DType dtype) {
-    if (ir::type_of(x).dtype == dtype) return x;
-    return ir::MapOp::create(b_, location_, type(dtype, ir::type_of(x).dims), ScalarOp::cast, x);
-  }
-
-  mlir::Value full_like(mlir::Value x, double value) {
-    if (is_float(ir::type_of(x).dtype))
-      return ir::FullOp::create(b_, location_, x.getType(), b_.getF64FloatAttr(value));
-    return ir::FullOp::create(b_, location_, x.getType(), b_.getI64IntegerAttr(static_cast<std::int64_t>(value)));
-  }
-
+  // The operands have the same axes, and the result has the order of the last.
+  mlir::Value map(ScalarOp op, mlir::ValueRange operands);
+  mlir::Value cast(mlir::Value x, DType dtype);
   mlir::Value compare(ScalarOp op, mlir::Value x, double value) { return map(op, {x, full_like(x, value)}); }
 
-  mlir::Value extent(const Extent& extent) { return ir::ExtentOp::create(b_, location_, type(DType::i32, {}), extent); }
+  mlir::Value full(DType dtype, const std::vector<Dim>& dims, double value);
+  mlir::Value full_like(mlir::Value x, double value) { return full(ir::type_of(x).dtype, ir::type_of(x).dims, value); }
+  mlir::Value extent(const Extent& extent) { return create<ir::ExtentOp>(type(DType::i32, {}), extent); }
+  mlir::Value iota(const Dim& dim) { return create<ir::IotaOp>(type(DType::i32, {dim})); }
 
-  mlir::Value broadcast_like(mlir::Value x, mlir::Value other) {
-    return ir::BroadcastOp::create(b_, location_, type(ir::type_of(x).dtype, ir::type_of(other).dims), x);
-  }
+  // `dims` are all those of the result.
+  mlir::Value broadcast(mlir::Value x, const std::vector<Dim>& dims);
+  mlir::Value broadcast_like(mlir::Value x, mlir::Value other) { return broadcast(x, ir::type_of(other).dims); }
+  mlir::Value gather(mlir::Value table, mlir::Value ids, llvm::StringRef axis);
 
-  mlir::Value reduce_all(Reduction reduction, mlir::Value x) {
-    const auto axes =
-        llvm::map_to_vector(ir::type_of(x).dims, [](const Dim& dim) { return llvm::StringRef(dim.name); });
-    return ir::ReduceOp::create(b_, location_, type(ir::type_of(x).dtype, {}), reduction, x, b_.getStrArrayAttr(axes));
-  }
+  // Over the axes that `kept` lacks.
+  mlir::Value reduce_to(Reduction reduction, mlir::Value x, const std::vector<Dim>& kept);
+  mlir::Value reduce_all(Reduction reduction, mlir::Value x) { return reduce_to(reduction, x, {}); }
+  mlir::Value sum_to(mlir::Value x, mlir::Value like) { return reduce_to(Reduction::sum, x, ir::type_of(like).dims); }
 
  private:
   mlir::OpBuilder& b_;
@@ -57,33 +53,18 @@ class TensorBuilder {
 };
 
 // The op that defines `value` if it is a map of this kind.
-inline ir::MapOp match_map(mlir::Value value, ScalarOp kind) {
-  auto map = value.getDefiningOp<ir::MapOp>();
-  return map && map.getKind() == kind ? map : nullptr;
-}
+ir::MapOp match_map(mlir::Value value, ScalarOp kind);
 
-inline mlir::Value without_broadcast(mlir::Value value) {
-  auto broadcast = value.getDefiningOp<ir::BroadcastOp>();
-  return broadcast ? broadcast.getInput() : value;
-}
+mlir::Value without_broadcast(mlir::Value value);
+// The op that gives the elements of `value`, which views only move or repeat.
+mlir::Operation* behind_views(mlir::Value value);
 
-inline bool is_full_of(mlir::Value value, double number) {
-  auto full = value.getDefiningOp<ir::FullOp>();
-  const auto real = full ? mlir::dyn_cast<mlir::FloatAttr>(full.getValue()) : nullptr;
-  return real && real.getValueAsDouble() == number;
-}
+// The number that all elements are, if that is known.
+std::optional<double> real_everywhere(mlir::Value value);
+std::optional<std::int64_t> integer_everywhere(mlir::Value value);
+inline bool is_full_of(mlir::Value value, double number) { return real_everywhere(value) == number; }
 
-// Whether a few maps at most lie between a dot and the value.
-inline bool is_function_of_dot(mlir::Value value) {
-  constexpr std::size_t search_limit = 48;
-  llvm::SetVector<mlir::Operation*> reached;
-  reached.insert(value.getDefiningOp());
-  for (std::size_t i = 0; i < std::min(reached.size(), search_limit); ++i) {
-    if (mlir::isa<ir::DotOp>(reached[i])) return true;
-    if (!mlir::isa<ir::MapOp>(reached[i])) continue;
-    for (const mlir::Value operand : reached[i]->getOperands()) reached.insert(operand.getDefiningOp());
-  }
-  return false;
-}
+// The nearest dot, if a few maps at most lie between one and the value.
+ir::DotOp dot_behind(mlir::Value value);
 
 }  // namespace axle::lower

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include <axle/narrow_float.h>
+#include <axle/philox.h>
 #include <llvm/Support/ErrorHandling.h>
 
 namespace axle::lower::reference {
@@ -148,6 +149,8 @@ std::uint64_t integer_op(ScalarOp op, i64 a, i64 b) {
     case ScalarOp::minimum:
     case ScalarOp::logical_and:
       return std::min(a, b);
+    case ScalarOp::shift_right:
+      return x >> y % 64;
     case ScalarOp::logical_not:
       return 1 - x;
     case ScalarOp::negate:
@@ -263,6 +266,10 @@ Number apply(ScalarOp op, DType dtype, std::span<const Number> operands) {
   const Number a = operands.front();
   const Number b = operands.back();
   if (op == ScalarOp::where) return a.integer != 0 ? operands[1] : operands[2];
+  if (op == ScalarOp::philox) {
+    const auto words = philox::block(a.integer, operands[1].integer, b.integer);
+    return wrapped(dtype, words[0] | std::uint64_t{words[1]} << 32);
+  }
   if (op == ScalarOp::is_nan) return boolean(std::isnan(a.real));
   if (is_float(dtype)) {
     if (const auto holds = comparison(op, a.real, b.real)) return boolean(*holds);

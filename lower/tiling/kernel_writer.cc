@@ -244,7 +244,8 @@ class KernelWriter {
     Address place = address(access);
     place.mask = b_.both(place.mask, condition);
     const Extent bytes = nest_.bytes_of(access);
-    if (!place.along || place.mask || nest_.serial != 0 || !machine_.streams(bytes.bound()))
+    if (!place.along || place.mask || nest_.reads(access.buffer()) || nest_.serial != 0 ||
+        !machine_.streams(bytes.bound()))
       return b_.store(value, place);
     if (machine_.streams(bytes.least())) return b_.store(value, place, /*is_streaming=*/true);
     const Value is_large = b_.map(ScalarOp::greater_equal, {b_.extent(bytes), b_.integer(machine_.streaming_bytes)});

@@ -3,6 +3,7 @@
 #include <map>
 
 #include <axle/abi.h>
+#include <llvm/ADT/SetVector.h>
 
 #include "lower/tiling/tiling.h"
 
@@ -18,20 +19,27 @@ struct Slot {
 void plan(tile::ProgramOp program) {
   // The branches of a choice count as running one after the other.
   llvm::DenseMap<mlir::Operation*, std::int64_t> last_use;
-  std::vector<tile::LaunchOp> launches;
-  program.walk([&](tile::LaunchOp launch) {
-    for (const mlir::Value argument : launch.getArguments()) last_use[argument.getDefiningOp()] = std::ssize(launches);
-    launches.push_back(launch);
+  std::vector<llvm::SetVector<tile::TemporaryOp>> steps;
+  const auto add_step = [&](mlir::Operation* op) {
+    steps.emplace_back();
+    op->walk([&](tile::LaunchOp launch) {
+      for (const mlir::Value argument : launch.getArguments()) {
+        auto temporary = argument.getDefiningOp<tile::TemporaryOp>();
+        if (temporary && !op->isAncestor(temporary) && steps.back().insert(temporary))
+          last_use[temporary] = std::ssize(steps) - 1;
+      }
+    });
+  };
+  // What a loop takes from outside lives from its start to its end.
+  program.walk([&](mlir::Operation* op, const mlir::WalkStage& /*stage*/) {
+    if (mlir::isa<tile::StripsOp, tile::LaunchOp>(op)) add_step(op);
   });
 
   std::vector<Slot> slots;
   std::multimap<std::int64_t, std::size_t> free_by_size;
   llvm::DenseMap<mlir::Operation*, std::size_t> slot_of;
-  for (std::int64_t time = 0; time < std::ssize(launches); ++time) {
-    llvm::SmallVector<tile::TemporaryOp> used;
-    for (const mlir::Value argument : launches[time].getArguments()) {
-      if (auto temporary = argument.getDefiningOp<tile::TemporaryOp>()) used.push_back(temporary);
-    }
+  for (std::int64_t time = 0; time < std::ssize(steps); ++time) {
+    const llvm::SetVector<tile::TemporaryOp>& used = steps[time];
     for (tile::TemporaryOp temporary : used) {
       if (slot_of.contains(temporary)) continue;
       const Extent units =

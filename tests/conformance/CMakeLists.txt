@@ -8,9 +8,12 @@ add_executable(
   fixture.cc
   formulas.cc
   layer_objects_test.cc
+  gradient_test.cc
   layers_test.cc
   math_test.cc
   random_data.cc
+  random_gradients_test.cc
+  random_ops_test.cc
   random_program.cc
   random_test.cc
   random_updates_test.cc
@@ -19,6 +22,7 @@ add_executable(
   sizes_test.cc
   state_test.cc
   tiled_dot_test.cc
+  training_test.cc
   values_test.cc
   views_test.cc)
 target_link_libraries(conformance_test PRIVATE axle_lower axle_runtime axle_trace absl::cleanup absl::flags

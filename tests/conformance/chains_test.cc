@@ -16,22 +16,7 @@ using enum DType;
 
 constexpr double hidden = -std::numeric_limits<double>::infinity();
 
-// Eighths, whose products and sums are exact.
-Array noise(const std::vector<Dim>& dims, DType dtype = f32) {
-  Random random(dims.empty() ? 0 : dims.front().size() + 31 * dims.back().size());
-  return Array::tabulate(dtype, dims, [&](std::int64_t) { return static_cast<Real>(random.below(17) - 8) / 8; });
-}
-
-class Chains : public OnTarget {
- protected:
-  void expect_as_reference(const std::vector<Array>& inputs, const Formula& formula, Real tolerance = 2e-5) {
-    auto reference = build(targets().front(), inputs, formula, /*dynamic=*/false);
-    AXLE_ASSERT_OK(reference);
-    const auto expected = reference->call_plainly(inputs);
-    AXLE_ASSERT_OK(expected);
-    expect_outputs(inputs, formula, *expected, tolerance);
-  }
-};
+using Chains = OnTarget;
 
 Value positions(Builder b, Value x, const char* axis) { return b.iota(*x.type().find(axis)); }
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tests/conformance/random.h"
+
 namespace axle::conformance {
 namespace {
 
@@ -57,6 +59,14 @@ void OnTarget::expect_outputs(const std::vector<Array>& inputs, const Formula& f
   }
 }
 
+void OnTarget::expect_as_reference(const std::vector<Array>& inputs, const Formula& formula, Real tolerance) {
+  auto reference = build(targets().front(), inputs, formula, /*dynamic=*/false);
+  AXLE_ASSERT_OK(reference);
+  const auto expected = reference->call_plainly(inputs);
+  AXLE_ASSERT_OK(expected);
+  expect_outputs(inputs, formula, *expected, tolerance);
+}
+
 void OnTarget::expect_in_body_and_tail(const std::vector<Array>& inputs, const Formula& formula,
                                        const std::vector<Array>& expected, Real tolerance) {
   const auto twice = [&](Builder b, const Values& x) {
@@ -69,6 +79,11 @@ void OnTarget::expect_in_body_and_tail(const std::vector<Array>& inputs, const F
 }
 
 Array list(DType dtype, const std::vector<Real>& values) { return {dtype, {{"i", std::ssize(values)}}, values}; }
+
+Array noise(const std::vector<Dim>& dims, DType dtype, std::uint64_t seed) {
+  Random random(seed + (dims.empty() ? 0 : dims.front().size() + 31 * dims.back().size()));
+  return Array::tabulate(dtype, dims, [&](std::int64_t) { return static_cast<Real>(random.below(17) - 8) / 8; });
+}
 
 Array scalar(DType dtype, Real value) { return {dtype, {}, {value}}; }
 

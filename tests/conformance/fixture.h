@@ -29,6 +29,7 @@ class OnTarget : public testing::TestWithParam<Target> {
 
   void expect_outputs(const std::vector<Array>& inputs, const Formula& formula, const std::vector<Array>& expected,
                       Real tolerance = 0);
+  void expect_as_reference(const std::vector<Array>& inputs, const Formula& formula, Real tolerance = 2e-5);
   // For elementwise formulas on the axis "i": tries the arrays as given, which fit in a vector's tail, and repeated.
   void expect_in_body_and_tail(const std::vector<Array>& inputs, const Formula& formula,
                                const std::vector<Array>& expected, Real tolerance = 0);
@@ -37,6 +38,8 @@ class OnTarget : public testing::TestWithParam<Target> {
 // Along the axis "i".
 Array list(DType dtype, const std::vector<Real>& values);
 Array scalar(DType dtype, Real value);
+// Eighths from -1 to 1, whose products and sums are exact.
+Array noise(const std::vector<Dim>& dims, DType dtype = DType::f32, std::uint64_t seed = 0);
 
 }  // namespace axle::conformance
 

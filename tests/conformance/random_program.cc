@@ -161,7 +161,7 @@ class Generator {
   Outcome map(const Bounded& operand) {
     const auto op = random_.one_in(3)
                         ? random_.pick({ScalarOp::add, ScalarOp::multiply, ScalarOp::where, ScalarOp::exp})
-                        : static_cast<ScalarOp>(random_.below(scalar_ops.size() - 1));
+                        : static_cast<ScalarOp>(random_.below(static_cast<std::size_t>(ScalarOp::cast)));
     if (operand.error && is_discontinuous(op)) return std::nullopt;
     const Domain domain = info_of(op).domain;
     DType dtype = dtype_in(operand);

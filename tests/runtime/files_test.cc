@@ -110,7 +110,7 @@ TEST_F(FilesTest, ConvertsFloatWeightsAndAlignsThemByName) {
 
 TEST_F(FilesTest, ConvertsAWeightLargerThanItsStagingBuffer) {
   const AxleAxisInfo axis{"x", 100'001, -1};
-  const AxleTensorInfo weight{"w", AXLE_F32, 1, &axis, nullptr, 0, AXLE_READ_ONLY};
+  const AxleTensorInfo weight{"w", AXLE_F32, 1, &axis, nullptr, 0, AXLE_READ_ONLY, {}};
   Script script(AXLE_CPU);
   script.program.weights = &weight;
   script.program.weight_count = 1;

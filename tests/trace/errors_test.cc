@@ -45,6 +45,34 @@ std::string at(int line) { return std::string(__FILE__) + ":" + std::to_string(l
 #define MISTAKE(...) { const int line = __LINE__; const std::string error = error_of([&](Given& g) { __VA_ARGS__; });
 #define GIVES(text) EXPECT_THAT(error, StartsWith(at(line) + (text))); }
 
+TEST(TraceErrors, OfTraining) {
+  MISTAKE(grad(g.v, g.v))
+  GIVES("ShapeMismatch in grad: the loss has axis 'batch'")
+  MISTAKE(grad(sum(g.x), g.x, g.three))
+  GIVES("InvalidValue in grad: the loss does not depend on 'three', f32[batch = 3], or only through integers, "
+        "comparisons or stop_gradient; leave it out")
+  MISTAKE(grad(sum(stop_gradient(g.x) + cast<f32>(g.x > 0)), g.x))
+  GIVES("InvalidValue in grad: the loss does not depend on 'x'")
+  MISTAKE(g.b.param<f32>("w", init::he(key), batch = 2))
+  GIVES("AxisNotFound in param: there is no axis 'key'")
+  MISTAKE(g.b.param<i32>("w", init::normal(), batch = 2))
+  GIVES("DTypeMismatch in param: expected floats, found i32")
+  MISTAKE(g.b.param<f32>("w", init::uniform(2, 1)))
+  GIVES("InvalidArgument in param: the initialiser is uniform from 2 to 1; give finite ends, the lower first")
+  MISTAKE(g.b.param<f32>("w", init::constant(1)); g.b.param<f32>("w", init::constant(2)))
+  GIVES("DuplicateName in param: param 'w' is declared with two initialisers")
+  MISTAKE(nn::dropout(g.b, g.x, 1.5))
+  GIVES("InvalidArgument in nn::dropout: p is 1.5; keep it from 0 to 1")
+  MISTAKE(optim::minimize(g.b, sum(g.x), optim::Adam{}))
+  GIVES("InvalidArgument in optim::minimize: there is no param to train")
+  MISTAKE(optim::minimize(g.b, g.b.param<f32>("w"), optim::Adam{.beta1 = 1}))
+  GIVES("InvalidArgument in optim::minimize: beta1 is 1; make it at least 0 and below 1")
+  MISTAKE(optim::apply(g.b, {g.x}, {g.x}, optim::SGD{}))
+  GIVES("InvalidValue in optim::apply: 'x', f32[batch = 2, token = up_to(5)] is no float param")
+  MISTAKE(optim::apply(g.b, {g.b.param<f32>("w", batch = 2)}, {g.three}, optim::SGD{}))
+  GIVES("ShapeMismatch in optim::apply: axis 'batch' has the extents")
+}
+
 TEST(TraceErrors, NameKindLineOperandsAndFix) {
   MISTAKE(g.x + g.three)
   GIVES("ShapeMismatch in operator+: axis 'batch' has the extents 2 and 3; given f32[batch = 2, token = up_to(5)] and "

@@ -107,6 +107,12 @@ runtime::Model load_model(const AxleProgram& program, const Flags& flags, const 
   options.path = flags.weights.empty() ? nullptr : flags.weights.c_str();
   options.weights = named.data();
   options.weight_count = std::ssize(named);
+  options.seed = flags.seed;
+  std::vector<const char*> allowed;
+  for (const std::string& name : flags.allow_missing) allowed.push_back(name.c_str());
+  if (flags.weights.empty()) allowed.push_back("");
+  options.allow_missing = allowed.data();
+  options.allow_missing_count = std::ssize(allowed);
   runtime::Result<runtime::Model> model = runtime::Model::load(program, options);
   if (model.status().kind() == AXLE_MISSING_WEIGHT && flags.weights.empty()) {
     fail(model.status().message(), "; give --weights=FILE_OR_FOLDER");

@@ -17,6 +17,7 @@ struct Flags {
   std::vector<std::string> files;
   std::string model;
   std::string weights;
+  std::vector<std::string> allow_missing;
   std::string config;
   std::vector<std::string> settings;
   std::optional<AxleTarget> target;

@@ -63,7 +63,9 @@ void add_call_flags(CLI::App& app, Flags& flags, const std::string& repeat_help)
   app.add_option("--function", flags.function, "The function to call; by default forward, or the only one");
   app.add_option("--inputs", flags.inputs, "A safetensors file, or name=file.npy,name=file.npy");
   app.add_option("--repeat", flags.repeat, repeat_help)->check(CLI::Range(1, std::numeric_limits<int>::max()));
-  app.add_option("--seed", flags.seed, "Seeds random data");
+  app.add_option("--seed", flags.seed, "Seeds initialisers, random ops and the data that bench makes up");
+  add_list(app, "--allow-missing", flags.allow_missing,
+           "Params or scopes that take their initialisers if --weights lacks them");
 }
 
 void add_subcommands(CLI::App& app, Flags& flags) {
@@ -93,7 +95,7 @@ void add_subcommands(CLI::App& app, Flags& flags) {
   CLI::App& runner = add_subcommand(app, flags, "run", run, "Call a function on tensors from files");
   add_call_flags(runner, flags, "Call this many times in one session, and keep the last results");
   runner.add_option("--outputs", flags.outputs, "A safetensors file for the results; without it they are printed");
-  runner.add_option("--save", flags.save, "A safetensors file for the params");
+  runner.add_option("--save", flags.save, "A safetensors file for the params and the state");
 
   CLI::App& timer = add_subcommand(app, flags, "bench", bench, "Time a function and each of its kernels");
   add_call_flags(timer, flags, "Time this many calls; by default as many as fit in half a second");

@@ -46,7 +46,7 @@ HostTensors RandomData::complete_inputs(const AxleFunctionInfo& function, HostTe
 HostTensors RandomData::make_params() {
   HostTensors params;
   for (const AxleTensorInfo& weight : named_weights_of(program_)) {
-    if (weight.kind != AXLE_STATE) params[weight.name] = make(weight);
+    if (weight.kind != AXLE_STATE && weight.initial.kind == AXLE_INITIAL_NONE) params[weight.name] = make(weight);
   }
   return params;
 }

@@ -16,6 +16,7 @@ class RandomData {
 
   // A dynamic extent is that of an input that is there, or else its bound.
   runtime::HostTensors complete_inputs(const AxleFunctionInfo& function, runtime::HostTensors inputs);
+  // Those that have no initialiser.
   runtime::HostTensors make_params();
 
  private:

@@ -69,6 +69,12 @@ typedef struct AxleModelOptions {
   const AxleNamedTensor* weights; /* in host memory; these take precedence over `path` */
   int64_t weight_count;
   int64_t cuda_device; /* the GPU that holds the weights, and so runs the model's sessions */
+  /* Of initialisers and random ops. Unless it is 0, it takes the place of a checkpoint's. */
+  uint64_t seed;
+  /* With no weights given, every param takes its initialiser. Otherwise only those that are missing and have one of
+   * these names, or lie in a scope of that name, do. "" stands for all. */
+  const char* const* allow_missing;
+  int64_t allow_missing_count;
 } AxleModelOptions;
 
 /* Copies the weights, and any state among them, which sessions then start from.

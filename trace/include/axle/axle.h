@@ -8,3 +8,4 @@
 #include <axle/ops.h>
 #include <axle/sequence.h>
 #include <axle/tensor.h>
+#include <axle/training.h>

@@ -14,6 +14,8 @@
 
 #include <axle/axis.h>
 #include <axle/detail/record.h>
+#include <axle/detail/slots.h>
+#include <axle/init.h>
 #include <axle/rules.h>
 #include <axle/tensor.h>
 
@@ -47,6 +49,8 @@ auto typed_leaf(Value value) {
 }  // namespace detail
 
 struct NamedValue {
+  operator Value() const { return value; }
+
   std::string name;
   Value value;
 };
@@ -79,8 +83,18 @@ class Builder {
                                                        detail::pack<std::string_view>(first, rest...)));
   }
 
-  // A weight, named within the scope. Declaring it again alike returns it.
-  Value param(Text name, DType dtype, const detail::DimList& dims) const;
+  // A weight, named within the scope. Declaring it again alike returns it. The initialiser serves when the model is
+  // loaded without weights.
+  Value param(Text name, DType dtype, const init::Initialiser& initialiser, const detail::DimList& dims) const;
+  Value param(Text name, DType dtype, const detail::DimList& dims) const { return param(name, dtype, {}, dims); }
+  template <Element T>
+  Value param(Text name, const init::Initialiser& initialiser, const detail::DimList& dims) const {
+    return param(name, dtype_of<T>, initialiser, dims);
+  }
+  template <Element T, std::same_as<init::Initialiser> I, std::derived_from<Dim>... Dims>
+  auto param(Text name, const I& initialiser, const Dims&... dims) const {
+    return detail::typed_leaf<"param", T, Dims...>(param(name, dtype_of<T>, initialiser, {dims...}));
+  }
   template <Element T>
   Value param(Text name, const detail::DimList& dims) const {
     return param(name, dtype_of<T>, dims);
@@ -90,9 +104,18 @@ class Builder {
     return detail::typed_leaf<"param", T, Dims...>(param<T>(name, {dims...}));
   }
 
-  // A tensor that lives in the session between calls, named like a param. It starts as zeros, and along a dynamic axis
-  // it has the extent of its last update.
-  Value state(Text name, DType dtype, const detail::DimList& dims) const;
+  // A tensor that lives in the session between calls, named like a param. It starts as zeros by default, and along a
+  // dynamic axis it has the extent of its last update.
+  Value state(Text name, DType dtype, const init::Initialiser& initialiser, const detail::DimList& dims) const;
+  Value state(Text name, DType dtype, const detail::DimList& dims) const { return state(name, dtype, {}, dims); }
+  template <Element T>
+  Value state(Text name, const init::Initialiser& initialiser, const detail::DimList& dims) const {
+    return state(name, dtype_of<T>, initialiser, dims);
+  }
+  template <Element T, std::same_as<init::Initialiser> I, std::derived_from<Dim>... Dims>
+  auto state(Text name, const I& initialiser, const Dims&... dims) const {
+    return detail::typed_leaf<"state", T, Dims...>(state(name, dtype_of<T>, initialiser, {dims...}));
+  }
   template <Element T>
   Value state(Text name, const detail::DimList& dims) const {
     return state(name, dtype_of<T>, dims);
@@ -142,6 +165,30 @@ class Builder {
   template <Element T, std::derived_from<Dim>... Dims>
   auto constant(detail::Elements<T> elements, const Dims&... dims) const {
     return detail::typed_leaf<"constant", T, Dims...>(constant<T>(std::move(elements), {dims...}));
+  }
+
+  // Fresh at each call: uniform from 0 to below 1, and normal with mean 0 and variance 1.
+  Value uniform(const detail::Located<DType>& dtype, const detail::DimList& dims) const;
+  template <Element T>
+  Value uniform(const detail::DimList& dims, Source at = Source::current()) const {
+    return uniform({dtype_of<T>, at}, dims);
+  }
+  template <Element T, AXLE_SLOTS(AXLE_SLOT_TYPE, Dim)>
+  auto uniform(AXLE_SLOTS(AXLE_SLOT_PARAMETER, Dim), Source at = Source::current()) const {
+    const auto dims = detail::pack<Dim>(AXLE_SLOTS(AXLE_SLOT, Dim));
+    return detail::typed<"uniform", rules::random, detail::Fixed<dtype_of<T>>, std::remove_const_t<decltype(dims)>>(
+        uniform({dtype_of<T>, at}, dims));
+  }
+  Value normal(const detail::Located<DType>& dtype, const detail::DimList& dims) const;
+  template <Element T>
+  Value normal(const detail::DimList& dims, Source at = Source::current()) const {
+    return normal({dtype_of<T>, at}, dims);
+  }
+  template <Element T, AXLE_SLOTS(AXLE_SLOT_TYPE, Dim)>
+  auto normal(AXLE_SLOTS(AXLE_SLOT_PARAMETER, Dim), Source at = Source::current()) const {
+    const auto dims = detail::pack<Dim>(AXLE_SLOTS(AXLE_SLOT, Dim));
+    return detail::typed<"normal", rules::random, detail::Fixed<dtype_of<T>>, std::remove_const_t<decltype(dims)>>(
+        normal({dtype_of<T>, at}, dims));
   }
 
   // 0, 1, 2, ... along the axis.

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include <axle/abi.h>
 #include <axle/primitives.h>
 #include <axle/tensor_type.h>
 
@@ -28,6 +29,7 @@ struct Input {
 struct Param {
   std::string name;
   bool is_state = false;
+  AxleInitial initial = {};
 };
 // One number everywhere: a double already rounded to the node's float type, or an integer (0 or 1 for bool).
 struct Full {
@@ -97,6 +99,8 @@ struct Merge {
 struct Rename {};
 struct Order {};
 struct Broadcast {};
+// Operands: a scalar, and the tensor by which it is differentiated.
+struct Grad {};
 // A named formula. Its body is the nodes whose `composite` is this node, and it stands for `result`, one of them or an
 // earlier node. Its operands are the caller's arguments, which the body uses directly. Nothing outside uses the body.
 struct Composite {
@@ -105,7 +109,7 @@ struct Composite {
 };
 
 using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Dot, Gather, Rename, Order,
-                        Broadcast, Scatter, Cumsum, TopK, Write, Concat, Slice, Split, Merge, Composite>;
+                        Broadcast, Scatter, Cumsum, TopK, Write, Concat, Slice, Split, Merge, Grad, Composite>;
 
 struct Node {
   Op op;

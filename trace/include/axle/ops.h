@@ -3,9 +3,12 @@
 
 #include <concepts>
 #include <string_view>
+#include <tuple>
+#include <vector>
 
 #include <axle/axis.h>
 #include <axle/detail/record.h>
+#include <axle/detail/slots.h>
 #include <axle/rules.h>
 #include <axle/tensor.h>
 
@@ -31,6 +34,8 @@ AXLE_UNARY_OP(floor)
 // Halves go to the even neighbour.
 AXLE_UNARY_OP(round)
 AXLE_UNARY_OP(is_nan)
+// x itself, which grad takes for a constant.
+AXLE_UNARY_OP(stop_gradient)
 #undef AXLE_UNARY_OP
 
 #define AXLE_BINARY_OP(name)                                                         \
@@ -62,17 +67,6 @@ template <TensorOrValue X>
 auto cast(const X& x, DType to, detail::Source at = detail::Source::current()) {
   return detail::apply<"cast", rules::cast>(detail::record::cast, at, x, to);
 }
-
-// No default argument can follow a pack, so an op that takes any number of axes has a slot for each one that a tensor
-// can have. A second overload takes them in braces or in a container.
-// clang-format off
-#define AXLE_SLOTS(F, Item) \
-  F(Item, 0), F(Item, 1), F(Item, 2),  F(Item, 3),  F(Item, 4),  F(Item, 5),  F(Item, 6),  F(Item, 7), \
-  F(Item, 8), F(Item, 9), F(Item, 10), F(Item, 11), F(Item, 12), F(Item, 13), F(Item, 14), F(Item, 15)
-// clang-format on
-#define AXLE_SLOT_TYPE(Item, i) detail::ItemOrAbsent<Item> Slot##i = detail::Absent
-#define AXLE_SLOT_PARAMETER(Item, i) const Slot##i& slot##i = {}
-#define AXLE_SLOT(Item, i) slot##i
 
 // The further arguments come before x, for both the rule and the recording function.
 #define AXLE_LIST_OP(name, Item, rule, recorder, ...)                                                           \
@@ -145,6 +139,34 @@ inline Value concat(std::string_view axis, const detail::List<Value>& parts,
   return detail::record::concat({"concat", at}, axis, parts);
 }
 
+// The derivative of a scalar by each element of x. It has x's type.
+template <TensorOrValue Loss, TensorOrValue X>
+auto grad(const Loss& loss, const X& x, detail::Source at = detail::Source::current()) {
+  return detail::apply<"grad", rules::grad>(detail::record::grad, at, loss, x);
+}
+
+// A tuple of those. Gradients of one loss share their work, however they are asked for.
+template <TensorOrValue Loss, TensorOrValue X, TensorOrValue Y, AXLE_SLOTS(AXLE_SLOT_TYPE, Value)>
+auto grad(const Loss& loss, const X& x, const Y& y, AXLE_SLOTS(AXLE_SLOT_PARAMETER, Value),
+          detail::Source at = detail::Source::current()) {
+  const auto one = [&]<class Z>(const Z& z) {
+    if constexpr (std::same_as<Z, detail::Absent>) {
+      return std::tuple<>();
+    } else {
+      return std::make_tuple(grad(loss, z, at));
+    }
+  };
+  // Unlike those of a call, the elements of a list are evaluated in order.
+  const auto each = [&](const auto&... z) { return std::tuple{one(z)...}; };
+  return std::apply([](const auto&... parts) { return std::tuple_cat(parts...); },
+                    each(x, y, AXLE_SLOTS(AXLE_SLOT, Value)));
+}
+
+inline std::vector<Value> grad(Value loss, const detail::List<Value>& xs,
+                               detail::Source at = detail::Source::current()) {
+  return detail::record::grads({"grad", at}, loss, xs);
+}
+
 #define AXLE_PARTS_OP(name, Item)                                                              \
   template <TensorOrValue X, AxisName A, AXLE_SLOTS(AXLE_SLOT_TYPE, Item)>                     \
   auto name(const X& x, const A& axis, AXLE_SLOTS(AXLE_SLOT_PARAMETER, Item),                  \
@@ -165,10 +187,6 @@ AXLE_PARTS_OP(merge, std::string_view)
 
 #undef AXLE_PARTS_OP
 #undef AXLE_LIST_OP
-#undef AXLE_SLOT
-#undef AXLE_SLOT_PARAMETER
-#undef AXLE_SLOT_TYPE
-#undef AXLE_SLOTS
 
 #define AXLE_POSITION_OP(name)                                                                                  \
   template <TensorOrValue X, AxisName A>                                                                        \

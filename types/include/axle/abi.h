@@ -39,6 +39,21 @@ typedef enum AxleWeightKind {
   AXLE_STATE_EXTENTS /* an i64 for each dynamic extent that state has: 0 until an update sets it, then 1 + its value */
 } AxleWeightKind;
 
+typedef enum AxleInitialKind {
+  AXLE_INITIAL_NONE, /* state starts as zeros, and a param must be given */
+  AXLE_INITIAL_CONSTANT,
+  AXLE_INITIAL_NORMAL,
+  AXLE_INITIAL_UNIFORM,
+  AXLE_INITIAL_SEED
+} AxleInitialKind;
+
+/* What a weight holds if none is given. */
+typedef struct AxleInitial {
+  int64_t kind;  /* AxleInitialKind */
+  double first;  /* the constant, the mean or the lower end */
+  double second; /* the standard deviation or the upper end */
+} AxleInitial;
+
 /* A dense row-major tensor. */
 typedef struct AxleTensorInfo {
   const char* name;
@@ -50,6 +65,7 @@ typedef struct AxleTensorInfo {
    * AXLE_PANEL], with zeros after the axis's end. */
   int64_t paneled;
   int64_t kind; /* AxleWeightKind */
+  AxleInitial initial;
 } AxleTensorInfo;
 
 /* A number times some of a function's dynamic extents. */

@@ -48,6 +48,7 @@ Inferred infer_order(const TensorType& x, std::span<const std::string_view> axes
 Inferred infer_broadcast(const TensorType& x, std::span<const Dim> dims);
 Inferred infer_write(const TensorType& x, const TensorType& part, std::string_view axis, const TensorType& start);
 Inferred infer_concat(std::string_view axis, std::span<const TensorType> parts);
+Inferred infer_grad(const TensorType& loss, const TensorType& x);
 // The type that a param or state has after it is updated. Along its dynamic axes the value may have any extent.
 Inferred infer_update(const TensorType& x, const TensorType& value);
 

@@ -62,6 +62,7 @@ constexpr Failure within(Domain domain, DType found) {
   if (domain == Domain::number) return dtype(found != DType::boolean, "integers or floats", found);
   if (domain == Domain::floating) return dtype(is_float(found), "floats", found);
   if (domain == Domain::boolean) return dtype(found == DType::boolean, "bool", found);
+  if (domain == Domain::bits) return dtype(found == DType::i64, "i64", found);
   return {};
 }
 
@@ -83,6 +84,11 @@ constexpr Verdict leaf(DType dtype, const Names& axes) {
     return Violation{ErrorKind::LimitExceeded, {"the rank is past the limit of 16"}, "use fewer axes"};
   }
   return Signature{dtype, axes};
+}
+
+constexpr Verdict random(DType dtype, const Names& axes) {
+  if (const auto failure = require::within(Domain::floating, dtype)) return *failure;
+  return leaf(dtype, axes);
 }
 
 constexpr bool is_condition(ScalarOp op, std::size_t operand) { return op == ScalarOp::where && operand == 0; }
@@ -286,6 +292,15 @@ constexpr Verdict concat(std::string_view axis, std::span<const Signature> parts
     if (const Verdict verdict = alike(parts[0], part); verdict.violation) return verdict;
   }
   return parts[0];
+}
+
+constexpr Verdict grad(const Signature& loss, const Signature& x) {
+  for (const DType dtype : {loss.dtype, x.dtype}) {
+    if (const auto failure = require::within(Domain::floating, dtype)) return *failure;
+  }
+  if (loss.axes.empty()) return x;
+  return Violation{
+      ErrorKind::ShapeMismatch, {"the loss has axis '", loss.axes[0], "'"}, "make it a scalar with sum or mean"};
 }
 
 // A conversion to a declared Tensor type, which may only permute the axes.

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <axle/detail/arguments.h>
 #include <axle/detail/check.h>
@@ -31,6 +32,8 @@ Value order(const Call& call, Value x, const AxisList& axes);
 Value broadcast(const Call& call, Value x, const DimList& dims);
 Value write(const Call& call, Value x, Value part, std::string_view axis, const Operand& start);
 Value concat(const Call& call, std::string_view axis, const List<Value>& parts);
+Value grad(const Call& call, Value loss, Value x);
+std::vector<Value> grads(const Call& call, Value loss, const List<Value>& xs);
 Value convert(const Call& call, Value x, const rules::Signature& to);
 Dim dim(const Call& call, Value x, std::string_view axis);
 

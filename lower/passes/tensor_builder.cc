@@ -1,0 +1,92 @@
+#include "lower/passes/tensor_builder.h"
+
+#include <axle/infer.h>
+#include <llvm/ADT/SetVector.h>
+
+namespace axle::lower {
+namespace {
+
+using mlir::Value;
+
+template <class Attribute>
+Attribute number_everywhere(Value value) {
+  auto full = mlir::dyn_cast<ir::FullOp>(behind_views(value));
+  return full ? mlir::dyn_cast<Attribute>(full.getValue()) : nullptr;
+}
+
+}  // namespace
+
+mlir::ArrayAttr TensorBuilder::names_of(const std::vector<Dim>& dims) const {
+  return b_.getStrArrayAttr(llvm::map_to_vector(dims, [](const Dim& dim) { return llvm::StringRef(dim.name); }));
+}
+
+Value TensorBuilder::map(ScalarOp op, mlir::ValueRange operands) {
+  const TensorType& last = ir::type_of(operands.back());
+  return create<ir::MapOp>(type(info_of(op).gives_bool ? DType::boolean : last.dtype, last.dims), op, operands);
+}
+
+Value TensorBuilder::cast(Value x, DType dtype) {
+  if (ir::type_of(x).dtype == dtype) return x;
+  return create<ir::MapOp>(type(dtype, ir::type_of(x).dims), ScalarOp::cast, x);
+}
+
+Value TensorBuilder::full(DType dtype, const std::vector<Dim>& dims, double value) {
+  if (is_float(dtype)) return create<ir::FullOp>(type(dtype, dims), b_.getF64FloatAttr(value));
+  return create<ir::FullOp>(type(dtype, dims), b_.getI64IntegerAttr(static_cast<std::int64_t>(value)));
+}
+
+Value TensorBuilder::broadcast(Value x, const std::vector<Dim>& dims) {
+  return create<ir::BroadcastOp>(type(ir::type_of(x).dtype, dims), x);
+}
+
+Value TensorBuilder::gather(Value table, Value ids, llvm::StringRef axis) {
+  const auto result = std::get<TensorType>(infer_gather(ir::type_of(table), ir::type_of(ids), axis));
+  return create<ir::GatherOp>(type(result.dtype, result.dims), table, ids, axis);
+}
+
+Value TensorBuilder::reduce_to(Reduction reduction, Value x, const std::vector<Dim>& kept) {
+  const TensorType result = {ir::type_of(x).dtype, kept};
+  return create<ir::ReduceOp>(type(result.dtype, kept), reduction, x,
+                              names_of(ir::dims_not_in(ir::type_of(x), result)));
+}
+
+ir::MapOp match_map(Value value, ScalarOp kind) {
+  auto map = value.getDefiningOp<ir::MapOp>();
+  return map && map.getKind() == kind ? map : nullptr;
+}
+
+Value without_broadcast(Value value) {
+  auto broadcast = value.getDefiningOp<ir::BroadcastOp>();
+  return broadcast ? broadcast.getInput() : value;
+}
+
+mlir::Operation* behind_views(Value value) {
+  mlir::Operation* op = value.getDefiningOp();
+  while (mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp, ir::SplitOp, ir::MergeOp>(op))
+    op = op->getOperand(0).getDefiningOp();
+  return op;
+}
+
+std::optional<double> real_everywhere(Value value) {
+  const auto real = number_everywhere<mlir::FloatAttr>(value);
+  return real ? std::optional(real.getValueAsDouble()) : std::nullopt;
+}
+
+std::optional<std::int64_t> integer_everywhere(Value value) {
+  const auto integer = number_everywhere<mlir::IntegerAttr>(value);
+  return integer ? std::optional(integer.getInt()) : std::nullopt;
+}
+
+ir::DotOp dot_behind(Value value) {
+  constexpr std::size_t search_limit = 48;
+  llvm::SetVector<mlir::Operation*> reached;
+  reached.insert(value.getDefiningOp());
+  for (std::size_t i = 0; i < std::min(reached.size(), search_limit); ++i) {
+    if (auto dot = mlir::dyn_cast<ir::DotOp>(reached[i])) return dot;
+    if (!mlir::isa<ir::MapOp>(reached[i])) continue;
+    for (const Value operand : reached[i]->getOperands()) reached.insert(operand.getDefiningOp());
+  }
+  return nullptr;
+}
+
+}  // namespace axle::lower
