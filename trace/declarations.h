@@ -32,6 +32,10 @@ class Declarations {
     return scopes_[builder.scope_].prefix + std::string(name);
   }
 
+  bool is_declared(Builder builder, std::string_view name) const {
+    return builder.trace_ == recorder_.number() && params_.contains(full_name(builder, name));
+  }
+
   Builder function(const Call& call, Builder builder, std::string_view name);
   Builder scope(const Call& call, Builder builder, std::string_view name);
   Value input(const Call& call, Builder builder, std::string_view name, const TensorType& type);

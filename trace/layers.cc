@@ -66,6 +66,14 @@ bool is_stored(const Call& call, Builder b, std::string_view name) {
 // A weight cannot have one name twice.
 std::string input_axis(const Dim& in, const Dim& out) { return in.name == out.name ? in.name + "_in" : in.name; }
 
+// A tied weight keeps the initialiser of its first layer.
+Value layer_param(Builder b, std::string_view name, const init::Initialiser& chosen, const init::Initialiser& usual,
+                  const detail::DimList& dims) {
+  const bool takes_usual =
+      chosen.kind == init::Initialiser::Kind::none && !detail::current_declarations().is_declared(b, name);
+  return b.param<f32>(name, takes_usual ? usual : chosen, dims);
+}
+
 }  // namespace
 
 Activation nn::activation_named(std::string_view name, detail::Source at) {
@@ -118,8 +126,9 @@ Affine record::dense_params(const Call& call, Builder b, const Dim& in, const Di
                             const nn::DenseOptions& options) {
   const OnBehalfOf user(call);
   const Dim inner = {input_axis(in, out), in.extent};
-  const Value weight = b.param<f32>("weight", options.transposed ? DimList{inner, out} : DimList{out, inner});
-  return {weight, options.bias ? std::optional(b.param<f32>("bias", {out})) : std::nullopt};
+  const Value weight = layer_param(b, "weight", options.init, init::xavier(inner.name, out.name),
+                                   options.transposed ? DimList{inner, out} : DimList{out, inner});
+  return {weight, options.bias ? std::optional(layer_param(b, "bias", {}, init::constant(0), {out})) : std::nullopt};
 }
 
 Value record::dense(const Call& call, Value x, const Affine& params, const Dim& in, const Dim& out,
@@ -157,14 +166,16 @@ Affine record::select_weights(const Call& call, Builder b, Builder function, con
 Value record::norm_param(const Call& call, Builder b, std::string_view name, std::string_view other_name,
                          const Dim& channel) {
   const OnBehalfOf user(call);
-  return b.param<f32>(is_stored(call, b, other_name) ? other_name : name, {channel});
+  return layer_param(b, is_stored(call, b, other_name) ? other_name : name, {}, init::constant(name == "bias" ? 0 : 1),
+                     {channel});
 }
 
 Table record::table_params(const Call& call, Builder b, const Dim& vocab, const Dim& channel,
                            const nn::EmbeddingsOptions& options) {
   const OnBehalfOf user(call);
   const bool int8 = options.int8 || is_stored(call, b, "weight_scale");
-  const Value weight = b.param("weight", int8 ? DType::i8 : DType::f32, {vocab, channel});
+  const Value weight = int8 ? b.param<i8>("weight", {vocab, channel})
+                            : layer_param(b, "weight", options.init, init::normal(), {vocab, channel});
   return {vocab.name, weight, int8 ? std::optional(b.param<f32>("weight_scale", {vocab})) : std::nullopt};
 }
 

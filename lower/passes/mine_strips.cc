@@ -95,11 +95,15 @@ struct Loop {
   Loop(const Marks& marks, Operation* last) : marks(marks), last(last) {
     const Ops cone = marks.cone_of(last);
     dot = (*llvm::find_if(cone, llvm::IsaPred<ir::DotOp>))->getResult(0);
+    const auto op = dot.getDefiningOp<ir::DotOp>();
+    // Where nothing is reduced along the columns, either side might be the hidden layer of an MLP.
+    const bool reduces = llvm::any_of(cone, llvm::IsaPred<ir::ReduceOp, ir::ExpSumOp>);
+    const std::int64_t least = std::max(2 * width_step, reduces ? 0 : usual_growth * depth_of(op) + 1);
     for (const unsigned side : {0, 1}) {
-      std::vector<Dim> kept = rows_of(dot.getDefiningOp<ir::DotOp>(), side);
-      std::erase_if(kept,
-                    [&](const Dim& dim) { return !llvm::all_of(cone, [&](Operation* op) { return keeps(op, dim); }); });
-      if (count_of(kept) >= std::max(2 * width_step, count_of(rows))) rows = kept;
+      std::vector<Dim> kept = rows_of(op, side);
+      std::erase_if(
+          kept, [&](const Dim& dim) { return !llvm::all_of(cone, [&](Operation* one) { return keeps(one, dim); }); });
+      if (count_of(kept) >= std::max(least, count_of(rows))) rows = kept;
     }
     if (rows.empty() || !try_to_add(last)) return;
     auto earlier = llvm::filter_to_vector(marks.ends, [&](Operation* end) { return end->isBeforeInBlock(last); });
@@ -179,7 +183,8 @@ class LoopWriter {
     };
     while (loop.rows.size() > 1 && llvm::any_of(loop.body, has_name)) whole_.name += "_";
     // A sum over the rows passes through memory once for each strip, which a deep dot makes dear.
-    const std::int64_t wanted = std::max(strip_bytes / (bytes_of(loop.dot) / whole_.size()), depth_of(loop.dot.getDefiningOp<ir::DotOp>()) / 2);
+    const std::int64_t wanted =
+        std::max(strip_bytes / (bytes_of(loop.dot) / whole_.size()), depth_of(loop.dot.getDefiningOp<ir::DotOp>()) / 2);
     width_ = std::max<std::int64_t>(std::min(wanted, whole_.size() / least_strips) / width_step, 1) * width_step;
     strip_ = {whole_.name, ir::strip_length(whole_.extent, width_)};
   }

@@ -209,7 +209,6 @@ class Evaluator {
     return {};
   }
 
-  // Fails the call if not.
   // Whether `length` elements from each of the ids on lie below the bound. The call fails if not.
   bool fit(const Array& ids, i64 length, i64 bound) const {
     const std::vector<Number> all = elements_of(ids, ids.shape);
@@ -251,9 +250,14 @@ class Evaluator {
   }
 
   Array compute(const graph::Rename&) const {
-    Array renamed = operand(0);
-    for (std::size_t i = 0; i < renamed.shape.size(); ++i) renamed.shape[i].name = step_->type.dims[i].name;
-    return renamed;
+    Shape renamed = operand(0).shape;
+    for (Axis& axis : renamed) {
+      if (step_->type.find(axis.name) != nullptr) continue;
+      axis.name = std::ranges::find_if(step_->type.dims, [&](const Dim& dim) {
+                    return axis_of(operand(0).shape, dim.name).name.empty();
+                  })->name;
+    }
+    return {operand(0).dtype, laid_over(shape(), renamed), operand(0).data};
   }
 
   Array compute(const graph::Split& op) const {

@@ -16,6 +16,24 @@ struct Slot {
   llvm::SmallVector<tile::TemporaryOp> temporaries;
 };
 
+Extent most_in_any_strip(tile::TemporaryOp temporary) {
+  const Extent elements = temporary.getElements();
+  auto loop = temporary->getParentOfType<tile::StripsOp>();
+  const Extent length = loop ? ir::strip_length(loop.getExtent(), static_cast<std::int64_t>(loop.getWidth())) : 0;
+  if (length.is_static()) return elements;
+  Extent most = elements.constant();
+  const std::vector<Extent> factors = elements.variables();
+  auto factor = factors.begin();
+  for (const Extent::Term& term : elements.terms()) {
+    Extent product = term.coefficient;
+    for (const auto end = factor + std::ssize(term.factors); factor != end; ++factor)
+      product =
+          product * (llvm::StringRef(factor->to_string()).contains(length.to_string()) ? factor->bound() : *factor);
+    most = most + product;
+  }
+  return most;
+}
+
 void plan(tile::ProgramOp program) {
   // The branches of a choice count as running one after the other.
   llvm::DenseMap<mlir::Operation*, std::int64_t> last_use;
@@ -43,7 +61,7 @@ void plan(tile::ProgramOp program) {
     for (tile::TemporaryOp temporary : used) {
       if (slot_of.contains(temporary)) continue;
       const Extent units =
-          Extent::ceil_div(temporary.getElements() * size_of(tile::dtype_of(temporary)), AXLE_ALIGNMENT);
+          Extent::ceil_div(most_in_any_strip(temporary) * size_of(tile::dtype_of(temporary)), AXLE_ALIGNMENT);
       // The smallest free slot that is large enough, or else the largest.
       auto found = free_by_size.lower_bound(units.bound());
       if (found == free_by_size.end() && !free_by_size.empty()) --found;

@@ -129,10 +129,13 @@ Value spell(ScalarOp op, const std::vector<Value>& operands) {
     case ScalarOp::floor: return floor(a);
     case ScalarOp::round: return round(a);
     case ScalarOp::is_nan: return is_nan(a);
-    case ScalarOp::cast: break;
+    case ScalarOp::cast:
+    case ScalarOp::stop_gradient:
+    case ScalarOp::shift_right:
+    case ScalarOp::philox: break;
   }
   // clang-format on
-  throw std::invalid_argument("a cast needs its type");
+  throw std::invalid_argument("random programs have no such op, or spell it apart");
 }
 
 bool is_discontinuous(ScalarOp op) {

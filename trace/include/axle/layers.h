@@ -25,11 +25,15 @@ struct DenseOptions {
   Activation activation = Activation::none;
   // The weight is stored as [in, out], like GPT-2's, and not as [out, in], like torch.nn.Linear's.
   bool transposed = false;
+  // Of the weight; xavier unless given. The bias starts at 0.
+  init::Initialiser init = {};
 };
 
 struct EmbeddingsOptions {
   // The table is i8, and each row is divided by its `weight_scale`. Trace-time weights that hold those imply it.
   bool int8 = false;
+  // normal(0, 1) unless given.
+  init::Initialiser init = {};
 };
 
 enum class Combine : std::uint8_t { concat, add };
