@@ -153,8 +153,8 @@ TEST_F(FilesTest, PrefersWeightsInMemory) {
   const std::string path = saved("w", {{"table", host_tensor({3, 3}, std::vector<f32>(9))}});
   const HostTensor table = host_tensor({3, 3}, counting);
   const std::array<AxleNamedTensor, 2> given = {{{"table", table.tensor()}, {"table", table.tensor()}}};
-  expect_counting(value_of(Model::load(program, {path.c_str(), given.data(), 1, 0})));
-  EXPECT_EQ(text(Model::load(program, {nullptr, given.data(), 2, 0})),
+  expect_counting(value_of(Model::load(program, {path.c_str(), given.data(), 1, 0, 0, nullptr, 0})));
+  EXPECT_EQ(text(Model::load(program, {nullptr, given.data(), 2, 0, 0, nullptr, 0})),
             "InvalidArgument: weight 'table' is given twice");
 }
 
