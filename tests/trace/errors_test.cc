@@ -49,10 +49,10 @@ TEST(TraceErrors, OfTraining) {
   MISTAKE(grad(g.v, g.v))
   GIVES("ShapeMismatch in grad: the loss has axis 'batch'")
   MISTAKE(grad(sum(g.x), g.x, g.three))
-  GIVES("InvalidValue in grad: the loss does not depend on 'three', f32[batch = 3], or only through integers, "
+  GIVES("InvalidValue in grad: the loss does not depend on \"three\", f32[batch = 3], or only through integers, "
         "comparisons or stop_gradient; leave it out")
   MISTAKE(grad(sum(stop_gradient(g.x) + cast<f32>(g.x > 0)), g.x))
-  GIVES("InvalidValue in grad: the loss does not depend on 'x'")
+  GIVES("InvalidValue in grad: the loss does not depend on \"x\"")
   MISTAKE(g.b.param<f32>("w", init::he(key), batch = 2))
   GIVES("AxisNotFound in param: there is no axis 'key'")
   MISTAKE(g.b.param<i32>("w", init::normal(), batch = 2))
@@ -60,7 +60,7 @@ TEST(TraceErrors, OfTraining) {
   MISTAKE(g.b.param<f32>("w", init::uniform(2, 1)))
   GIVES("InvalidArgument in param: the initialiser is uniform from 2 to 1; give finite ends, the lower first")
   MISTAKE(g.b.param<f32>("w", init::constant(1)); g.b.param<f32>("w", init::constant(2)))
-  GIVES("DuplicateName in param: param 'w' is declared with two initialisers")
+  GIVES("DuplicateName in param: param \"w\" is declared with two initialisers")
   MISTAKE(nn::dropout(g.b, g.x, 1.5))
   GIVES("InvalidArgument in nn::dropout: p is 1.5; keep it from 0 to 1")
   MISTAKE(optim::minimize(g.b, sum(g.x), optim::Adam{}))
@@ -68,7 +68,7 @@ TEST(TraceErrors, OfTraining) {
   MISTAKE(optim::minimize(g.b, g.b.param<f32>("w"), optim::Adam{.beta1 = 1}))
   GIVES("InvalidArgument in optim::minimize: beta1 is 1; make it at least 0 and below 1")
   MISTAKE(optim::apply(g.b, {g.x}, {g.x}, optim::SGD{}))
-  GIVES("InvalidValue in optim::apply: 'x', f32[batch = 2, token = up_to(5)] is no float param")
+  GIVES("InvalidValue in optim::apply: \"x\", f32[batch = 2, token = up_to(5)] is no float param")
   MISTAKE(optim::apply(g.b, {g.b.param<f32>("w", batch = 2)}, {g.three}, optim::SGD{}))
   GIVES("ShapeMismatch in optim::apply: axis 'batch' has the extents")
 }
