@@ -1,16 +1,19 @@
 #!/usr/bin/env bash
 # Builds the command and prints the speed table. The peers come from python3, from --python=PYTHON, or with
-# --install-peers from an environment of our own. Other options go to bench/table.py; see --help.
+# --install-peers from an environment of our own. With --hub the rows are whole models from the Hugging Face hub.
+# Other options go to the table; see --help.
 # shellcheck source=tools/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 python=python3
+table=table.py
 options=()
 for argument in "$@"; do
   case $argument in
     --python=*) python=${argument#*=} ;;
+    --hub) table=hub_table.py ;;
     --install-peers)
-      python_environment peers jax numpy onnx onnxruntime setuptools torch
+      python_environment peers ctranslate2 gguf jax llama-cpp-python numpy onnx onnxruntime setuptools torch transformers
       python=$cache/peers/bin/python
       ;;
     *) options+=("$argument") ;;
@@ -22,4 +25,4 @@ if ! "$python" -c 'import numpy' 2>/dev/null; then
 fi
 
 build axle
-exec "$python" "$root/tools/bench/table.py" --axle="$root/build/bin/axle" "${options[@]}"
+PYTHONPATH=$root/tools${PYTHONPATH:+:$PYTHONPATH} exec "$python" "$root/tools/bench/$table" --axle="$root/build/bin/axle" "${options[@]}"

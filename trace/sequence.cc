@@ -58,7 +58,7 @@ Value record::sinusoidal_positions(const Call& call, Builder b, const Dim& token
 Value record::rotary(const Call& call, Builder b, Value x, Value positions, std::string_view depth,
                      const nn::RotaryOptions& options) {
   const OnBehalfOf user(call);
-  if (!(options.base > 0 && std::isfinite(options.base))) {
+  if (options.base <= 0 || !std::isfinite(options.base)) {
     current_recorder().fail(
         call, {ErrorKind::InvalidArgument, absl::StrCat("base is ", options.base, "; make it positive and finite")});
   }

@@ -29,7 +29,8 @@ struct Bert {
   int segments = b.option("type_vocab_size", 2);
   NamedDim<"channel"> width = channel = b.option("hidden_size", 768);
   NamedDim<"hidden"> wide = hidden = b.option("intermediate_size", 3072);
-  int heads = std::max(b.option("num_attention_heads", 12), 1);
+  int heads = b.option("num_attention_heads", 12);
+  i64 head_size = width.size() / std::max(heads, 1);
   int layers = b.option("num_hidden_layers", 12);
   double eps = b.option("layer_norm_eps", 1e-12);
   nn::Activation activation = nn::activation_named(b.option("hidden_act", "gelu"));
@@ -45,7 +46,7 @@ struct Bert {
 
   States attend(Builder scope, States x, Mask is_word) const {
     const auto project = [&](const char* name) {
-      return split(nn::Dense(scope.scope(name), width, width)(x), channel, head = heads, depth = width.size() / heads);
+      return split(nn::Dense(scope.scope(name), width, width)(x), channel, head = heads, depth = head_size);
     };
     const auto q = project("self.query");
     const auto k = rename(project("self.key"), token, key);

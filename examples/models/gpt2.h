@@ -51,11 +51,11 @@ template <class X>
 X block(Builder b, const Config& config, X x, auto attend) {
   const auto width = channel = config.width;
   const auto norm = [&](const char* name) { return nn::LayerNorm(b.scope(name), width, {.eps = config.eps}); };
-  const auto dense = [&](const char* name, auto in, auto out, nn::Activation activation = {}) {
+  const auto dense = [&](const char* name, const auto& in, const auto& out, nn::Activation activation = {}) {
     return nn::Dense(b.scope(name), in, out, {.activation = activation, .transposed = true});
   };
 
-  const auto fused = dense("attn.c_attn", width, hidden = 3 * config.width)(norm("ln_1")(x));
+  const auto fused = dense("attn.c_attn", width, hidden = 3 * width.size())(norm("ln_1")(x));
   const auto qkv =
       split(fused, hidden, role = 3, head = config.heads, depth = config.width / std::max(config.heads, 1));
   const auto mixed = attend(b.scope("attn"), at(qkv, role, 0), at(qkv, role, 1), at(qkv, role, 2));

@@ -40,7 +40,7 @@ struct Llama {
   bool tied = b.option("tie_word_embeddings", false);
 
   States attend(Builder layer, States x, Tensor<i32> start) const {
-    const auto project = [&](const char* name, auto... parts) {
+    const auto project = [&](const char* name, const auto&... parts) {
       const nn::Dense dense(layer.scope(name), width, inner = (parts.size() * ...), {.bias = attention_bias});
       return split(dense(x), inner, parts...);
     };

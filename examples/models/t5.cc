@@ -56,7 +56,7 @@ struct T5 {
   int length = b.option("length", 256);
 
   auto norm(Builder scope, auto x) const { return nn::RmsNorm(scope, width, {.eps = eps})(x); }
-  static auto linear(Builder scope, auto in, auto out, nn::Activation activation = {}) {
+  static auto linear(Builder scope, const auto& in, const auto& out, nn::Activation activation = {}) {
     return nn::Dense(scope, in, out, {.bias = false, .activation = activation});
   }
   auto project(Builder scope, auto x) const {

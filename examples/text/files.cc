@@ -33,7 +33,7 @@ std::vector<std::string> all_lines(std::istream& in, const std::string& name) {
 
 void require_utf8(std::string_view text, const std::string& name) {
   const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
-  if (utf8proc_decompose(bytes, std::ssize(text), nullptr, 0, {}) < 0) {
+  if (utf8proc_decompose(bytes, std::ssize(text), nullptr, 0, UTF8PROC_STABLE) < 0) {
     throw std::runtime_error(name + " is not UTF-8 text; save it in that encoding");
   }
 }

@@ -42,7 +42,7 @@ void Tokenizer::read_added_tokens(const Json& tokens) {
     added_ids_[content] = token.at("id");
     added_texts_[token["id"]] = token.at("special") ? "" : content;
     std::string group = "(" + Pattern::quote(content) + ")";
-    if (token.at("single_word")) group = R"((?<!\w))" + group + R"((?!\w))";
+    if (token.at("single_word")) group.insert(0, R"((?<!\w))").append(R"((?!\w))");
     expressions[content] = (token.at("lstrip") ? R"(\s*)" : "") + group + (token.at("rstrip") ? R"(\s*)" : "");
   }
   // Within (?|...), each alternative's group is the first.

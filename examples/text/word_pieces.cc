@@ -27,6 +27,8 @@ std::string transform(const std::string& text, utf8proc_option_t options, utf8pr
   return {result, result + length};
 }
 
+utf8proc_int32_t to_lower(utf8proc_int32_t character, void* /*unused*/) { return utf8proc_tolower(character); }
+
 // Each of these characters is a word, and so is each run of others that are not spaces.
 Pattern words_around(const std::string& singles) { return Pattern("[" + singles + "]|[^\\s" + singles + "]+"); }
 
@@ -44,7 +46,7 @@ class WordPieces : public Vocabulary {
   void encode(std::string_view text, Ids& ids) const override {
     std::string clean = invisible_.remove_from(text);
     if (strips_accents_) clean = accents_.remove_from(transform(clean, UTF8PROC_DECOMPOSE));
-    if (lowers_) clean = transform(clean, {}, [](utf8proc_int32_t c, void*) { return utf8proc_tolower(c); });
+    if (lowers_) clean = transform(clean, UTF8PROC_STABLE, to_lower);
     words_.split(clean, [&](std::string_view word) { encode_word(word, ids); }, [](std::string_view) {});
   }
 

@@ -12,6 +12,11 @@ block()
   target_link_libraries(tokenize PRIVATE app_support)
 endblock()
 
+# The benchmark compiles this itself. The target gives editors and lint its flags and header.
+add_library(hub_caller OBJECT ${PROJECT_SOURCE_DIR}/tools/bench/hub_caller.cc)
+target_compile_definitions(hub_caller PRIVATE MODEL=bert MODEL_HEADER="bert.h")
+target_link_libraries(hub_caller PRIVATE bert)
+
 # tools/test.sh makes this environment, which has PyTorch and `transformers`.
 find_program(AXLE_ORACLE_PYTHON python NO_DEFAULT_PATH
              PATHS $ENV{XDG_CACHE_HOME}/axle/oracles/bin $ENV{HOME}/.cache/axle/oracles/bin)

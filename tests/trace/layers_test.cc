@@ -73,8 +73,8 @@ TEST(Layers, FollowTheNamesOfTheWeights) {
   const auto body = [](Builder root) {
     const Builder b = nn::optional_scope(nn::optional_scope(root, "absent"), "m");
     const auto norm = [](Builder scope) { return nn::RmsNorm(scope, channel = 1); };
-    nn::LayerNorm(b.scope("norm"), channel = 1);
-    nn::Embeddings(b.scope("table"), vocab = 2, channel = 1);
+    const nn::LayerNorm renamed(b.scope("norm"), channel = 1);
+    const nn::Embeddings quantised(b.scope("table"), vocab = 2, channel = 1);
     EXPECT_FALSE(nn::optional_layer(b, "last_1", norm));
     EXPECT_TRUE(nn::optional_layer(b, "last_10", norm));
     EXPECT_EQ(nn::layer_list(b, "h.", norm).size(), 2U);

@@ -13,19 +13,23 @@ Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Job:
+class Workplace:
+    threads: int
+    # Holds operands and outputs as NAME.npy, and whatever the contenders compile.
+    folder: Path
+
+    def path_of(self, name: str) -> Path:
+        return self.folder / f"{name}.npy"
+
+
+@dataclass(frozen=True)
+class Job(Workplace):
     row: Row
     target: str
-    threads: int
-    # Holds each operand as NAME.npy, and the compiled model.
-    folder: Path
 
     @property
     def on_gpu(self) -> bool:
         return self.target == "cuda"
-
-    def path_of(self, name: str) -> Path:
-        return self.folder / f"{name}.npy"
 
     def load(self, operand: Operand) -> Array:
         array: Array = np.load(self.path_of(operand.name))

@@ -10,17 +10,11 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
-from job import Array, Job
+from job import Array, Workplace
 
-# Each name's module and the function there that makes a Contender of a Job.
-CONTENDERS = {
-    "axle": ("with_axle", "generated"),
-    "eager": ("with_torch", "eager"),
-    "compile": ("with_torch", "compiled"),
-    "aoti": ("with_torch", "aot_inductor"),
-    "jax": ("with_jax", "jitted"),
-    "onnx": ("with_torch", "onnx_runtime"),
-}
+# A module, and the function there that makes a Contender of a job.
+Maker = tuple[str, str]
+
 ROUND_SECONDS = 0.3
 # Calls are timed in batches this long, which hides the clock and a GPU's wait.
 SAMPLE_SECONDS = 0.005
@@ -30,12 +24,12 @@ class WorkerError(Exception):
     pass
 
 
-def serve(name: str, job: Job, driver: Connection) -> None:
+def serve(name: str, maker: Maker, job: Workplace, driver: Connection) -> None:
     """Saves the output, then answers each request with one round's seconds per call."""
     # The table alone goes to stdout.
     os.dup2(2, 1)
     try:
-        module, function = CONTENDERS[name]
+        module, function = maker
         contender = getattr(importlib.import_module(module), function)(job)
         np.save(job.path_of(name), contender.output)
 
@@ -66,10 +60,10 @@ def serve(name: str, job: Job, driver: Connection) -> None:
 class Worker:
     """The driver's end. The process is stopped between its turns, since idle thread pools spin."""
 
-    def __init__(self, name: str, job: Job) -> None:
+    def __init__(self, name: str, maker: Maker, job: Workplace) -> None:
         context = multiprocessing.get_context("spawn")
         self.connection, far_end = context.Pipe()
-        self.process = context.Process(target=serve, args=(name, job, far_end))
+        self.process = context.Process(target=serve, args=(name, maker, job, far_end))
         self.process.start()
         far_end.close()
         self.samples: list[float] = []

@@ -1,0 +1,56 @@
+// What an application does with a whole model, through its generated header. Each function gives null or an error.
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include MODEL_HEADER
+
+namespace {
+
+namespace model = axle::models::MODEL;
+using axle::f32;
+using axle::i32;
+using axle::runtime::View;
+
+const char* message_of(const axle::runtime::Status& status) {
+  static std::string message;
+  return status.ok() ? nullptr : (message = status.message()).c_str();
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+const char* open_session(const char* checkpoint, i32 threads, model::Session** session) {
+  const auto loaded = model::Model::load(checkpoint);
+  if (!loaded.ok()) return message_of(loaded.status());
+  AxleSessionOptions options = {};
+  options.threads = threads;
+  auto created = model::Session::create(*loaded, options);
+  if (created.ok()) *session = new model::Session(*std::move(created));
+  return message_of(created.status());
+}
+
+void close_session(model::Session* session) { delete session; }
+
+#ifdef DECODER
+// Writes the `count` ids that greedy decoding puts after `id`.
+const char* generate(model::Session* session, i32 id, i32 count, i32* ids) {
+  std::vector<f32> logits(model::extents::vocab);
+  for (i32 i = 0; i < count; ++i) {
+    const auto status = session->decode(&id, &i, View<f32, "vocab">(logits.data(), logits.size()));
+    if (!status.ok()) return message_of(status);
+    id = ids[i] = static_cast<i32>(std::ranges::max_element(logits) - logits.begin());
+  }
+  return nullptr;
+}
+#else
+const char* embed(model::Session* session, i32 batch, i32 tokens, const i32* ids, const i32* lengths, f32* result) {
+  return message_of(session->forward(View<const i32, "batch", "token">(ids, batch, tokens),
+                                     View<const i32, "batch">(lengths, batch),
+                                     View<f32, "batch", "channel">(result, batch, model::extents::channel)));
+}
+#endif
+}
+#pragma GCC visibility pop

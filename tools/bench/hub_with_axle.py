@@ -1,0 +1,70 @@
+"""Axle's entry for whole models: hub_caller.cc, the model's object and the runtime, linked into one library."""
+
+import ctypes
+import subprocess
+import weakref
+from pathlib import Path
+
+import numpy as np
+from hub_rows import FIRST_TOKEN, Call, HubJob
+from job import Array, Contender
+
+HERE = Path(__file__).resolve().parent
+
+
+def model_arguments(job: HubJob) -> list[str]:
+    source = HERE.parent.parent / f"examples/models/{job.row.model}.cc"
+    return [str(source), f"--config={job.checkpoint}/config.json", f"--weights={job.checkpoint}"]
+
+
+def compile_model(axle: str, job: HubJob, *flags: str) -> None:
+    subprocess.run([axle, "compile", *model_arguments(job), f"--out={job.folder}", *flags], check=True)
+
+
+def link_caller(job: HubJob) -> Path:
+    flags = [
+        "-std=c++20",
+        "-O2",
+        "-shared",
+        "-fPIC",
+        "-s",
+        "-fvisibility=hidden",
+        "-Wl,--gc-sections,--exclude-libs=ALL",
+    ]
+    name = job.row.model
+    flags += [f"-DMODEL={name}", f'-DMODEL_HEADER="{name}.h"', *(["-DDECODER"] if job.row.decodes else [])]
+    inputs = [str(HERE / "hub_caller.cc"), f"{name}.o", "libaxle_runtime.a"]
+    subprocess.run(["c++", *flags, "-I.", *inputs, "-o", "caller.so"], cwd=job.folder, check=True)
+    return job.folder / "caller.so"
+
+
+def generated(job: HubJob) -> Contender:
+    library = ctypes.CDLL(str(link_caller(job)))
+    row = job.row
+
+    def bind(name: str, *arguments: object) -> Call:
+        function = getattr(library, name)
+        function.restype = ctypes.c_char_p
+
+        def call() -> Array:
+            if message := function(*arguments):
+                raise RuntimeError(message.decode())
+            return output
+
+        return call
+
+    ids, lengths = job.ids.astype(np.int32), np.full(row.batch, row.tokens, np.int32)
+    output = np.zeros(row.tokens, np.int32) if row.decodes else np.zeros((row.batch, job.config["hidden_size"]), "f4")
+
+    def load() -> Call:
+        session = ctypes.c_void_p()
+        bind("open_session", bytes(job.checkpoint), job.threads, ctypes.byref(session))()
+        pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in [ids, lengths, output]]
+        if row.decodes:
+            call = bind("generate", session, FIRST_TOKEN, row.tokens, pointers[-1])
+        else:
+            call = bind("embed", session, row.batch, row.tokens, *pointers)
+        weakref.finalize(call, library.close_session, session)
+        return call
+
+    return job.contender(load)
