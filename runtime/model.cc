@@ -2,12 +2,15 @@
 #include "runtime/model.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
 #include <span>
 #include <utility>
 
+#include "runtime/cpu/machine.h"
+#include "runtime/cpu/thread_pool.h"
 #include "runtime/cuda/cuda_device.h"
 #include "runtime/cuda/emulated_driver.h"
 #include "runtime/error.h"
@@ -28,6 +31,7 @@ struct Given {
   Shape shape;
   const std::byte* memory = nullptr;  // unless it is stored
   const StoredTensor* stored = nullptr;
+  i64 first = 0;  // of the elements there
 };
 
 // The tensors of AxleModelOptions by name.
@@ -130,15 +134,15 @@ void copy_elements(const Given& given, DType dtype, std::byte* out) {
   const DType from = given.dtype.value_or(dtype);
   const i64 count = checked_bytes(given.shape.extents, 1, given.label);
   if (given.stored == nullptr) {
-    convert_elements(from, given.memory, dtype, out, count, given.label);
+    convert_elements(from, given.memory + given.first * size_of(from), dtype, out, count, given.label);
   } else if (from == dtype) {
-    given.stored->read(0, count, out);
+    given.stored->read(given.first, count, out);
   } else {
     constexpr i64 piece = 1 << 15;  // stays in cache between reading and converting
     std::vector<std::byte> staged(std::min(piece, count) * size_of(from));
     for (i64 done = 0; done < count; done += piece) {
       const i64 length = std::min(piece, count - done);
-      given.stored->read(done, length, staged.data());
+      given.stored->read(given.first + done, length, staged.data());
       convert_elements(from, staged.data(), dtype, out + done * size_of(dtype), length, given.label);
     }
   }
@@ -152,15 +156,46 @@ void load_row_major(const Given& given, const AxleTensorInfo& param, std::byte* 
   transpose(staged.data(), given.shape.extents, order, size_of(dtype_in(param)), out);
 }
 
+// Lays out, as the param lies in memory, what `fill` writes in row-major order.
+void lay_out(const AxleTensorInfo& param, std::byte* out, const std::function<void(std::byte*)>& fill) {
+  if (param.paneled == 0) return fill(out);
+  const Buffer staged = allocate_host(bytes_of(param));
+  fill(staged.data());
+  pack_panels(param, staged.data(), out);
+}
+
 void load_param(const GivenWeights& given, const AxleTensorInfo& param, std::byte* out) {
-  const Buffer staged = param.paneled == 0 ? Buffer() : allocate_host(bytes_of(param));
-  std::byte* row_major = param.paneled == 0 ? out : staged.data();
-  if (given.uses_initialiser(param)) {
-    initialise(param, given.seed(), row_major);
-  } else {
+  lay_out(param, out, [&](std::byte* row_major) {
+    if (given.uses_initialiser(param)) return initialise(param, given.seed(), row_major);
     load_row_major(given.find(param), param, row_major);
+  });
+}
+
+// Some rows along the first axis, which both in the file and in memory lie as a smaller tensor would.
+void load_slab(Given given, AxleTensorInfo param, i64 first_row, i64 rows, std::byte* out) {
+  const i64 row_bytes = bytes_of(param) / param.axes[0].size;
+  std::vector<AxleAxisInfo> axes(param.axes, param.axes + param.rank);
+  given.shape.extents[0] = axes[0].size = rows;
+  given.first = first_row * row_bytes / size_of(dtype_in(param));
+  param.axes = axes.data();
+  lay_out(param, out + first_row * row_bytes, [&](std::byte* slab) { copy_elements(given, dtype_in(param), slab); });
+}
+
+// Where it can, it cuts a param into slabs that stay in cache between reading and packing, and that threads can share.
+void add_loading_jobs(const GivenWeights& given, const AxleTensorInfo& param, std::byte* out,
+                      std::vector<std::function<void()>>& jobs) {
+  constexpr i64 slab_bytes = 256 << 10;
+  if (bytes_of(param) <= slab_bytes || param.paneled > 1 || given.uses_initialiser(param) ||
+      !std::ranges::is_sorted(check_fit(given.find(param), param))) {
+    jobs.emplace_back([&, out] { load_param(given, param, out); });
+    return;
   }
-  if (param.paneled != 0) pack_panels(param, staged.data(), out);
+  const i64 rows = param.axes[0].size;
+  const i64 step = round_up(1 + slab_bytes / (bytes_of(param) / rows), AXLE_PANEL);
+  for (i64 row = 0; row < rows; row += step) {
+    const i64 count = std::min(step, rows - row);
+    jobs.emplace_back([&, row, count, out] { load_slab(given.find(param), param, row, count, out); });
+  }
 }
 
 // Given state may be shorter than its bounds. `extents` are as in AXLE_STATE_EXTENTS, and learn from it.
@@ -230,15 +265,19 @@ LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& opt
   initial_ = load_initial_values(program, given);
 
   Buffer host = allocate_host(size);
+  std::vector<std::function<void()>> jobs;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (weights[i].kind != AXLE_READ_ONLY) continue;
     std::byte* out = host.data() + offsets_[i];
     if (weights[i].data == nullptr) {
-      load_param(given, weights[i], out);
+      add_loading_jobs(given, weights[i], out, jobs);
     } else {
       std::copy_n(static_cast<const std::byte*>(weights[i].data), bytes_of(weights[i]), out);
     }
   }
+  constexpr i64 worth_threads = 16 << 20;
+  const i64 threads = thread_count(options.threads);
+  ThreadPool(size < worth_threads ? 1 : threads, {}).run(jobs, size);
   memory_ = device_->upload(std::move(host));
   for (const i64 offset : offsets_) weights_.push_back(memory_.data() + offset);
 }

@@ -17,17 +17,23 @@ struct Panels {
 
   i64 count() const { return (columns + AXLE_PANEL - 1) / AXLE_PANEL; }
 
-  // Calls move(row-major offset, packed offset, bytes) for all elements, in the packed order.
+  // Calls move(row-major offset, packed offset, bytes) for all elements.
   template <i64 Element>
   void for_each(const auto& move) const {
-    for (i64 panel = 0, packed = 0; panel < count(); ++panel) {
+    for (i64 panel = 0; panel < count(); ++panel) {
       const i64 width = std::min<i64>(AXLE_PANEL, columns - panel * AXLE_PANEL);
       for (i64 o = 0; o < outer; ++o) {
-        for (i64 i = 0; i < inner; ++i, packed += AXLE_PANEL) {
-          const i64 first = (o * columns + panel * AXLE_PANEL) * inner + i;
-          if (inner == 1) move(first * Element, packed * Element, width * Element);
-          for (i64 j = 0; inner > 1 && j < width; ++j)
-            move((first + j * inner) * Element, (packed + j) * Element, Element);
+        const i64 first = (o * columns + panel * AXLE_PANEL) * inner;
+        const i64 packed = (panel * outer + o) * inner * AXLE_PANEL;
+        if (inner == 1) move(first * Element, packed * Element, width * Element);
+        // Rows far apart evict one another, so each cache line of a row is used up at once.
+        constexpr i64 line = 64 / Element;
+        for (i64 start = 0; inner > 1 && start < inner; start += line) {
+          const i64 end = std::min(start + line, inner);
+          for (i64 j = 0; j < width; ++j) {
+            for (i64 i = start; i < end; ++i)
+              move((first + j * inner + i) * Element, (packed + i * AXLE_PANEL + j) * Element, Element);
+          }
         }
       }
     }
@@ -57,8 +63,8 @@ i64 packed_bytes(const AxleTensorInfo& param) {
 void pack_panels(const AxleTensorInfo& param, const std::byte* row_major, std::byte* packed) {
   const Panels panels(param);
   const i64 last = packed_bytes(param) / panels.count();
-  std::fill_n(packed + packed_bytes(param) - last, last, std::byte{0});
-  panels.for_each([&](i64 from, i64 to, i64 bytes) { std::memcpy(packed + to, row_major + from, bytes); });
+  if (panels.columns % AXLE_PANEL != 0) std::fill_n(packed + packed_bytes(param) - last, last, std::byte{0});
+  panels.for_each([=](i64 from, i64 to, i64 bytes) { std::memcpy(packed + to, row_major + from, bytes); });
 }
 
 void unpack_panels(const AxleTensorInfo& param, const std::byte* packed, std::byte* row_major) {

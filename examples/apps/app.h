@@ -47,7 +47,10 @@ class CommandLine : public CLI::App {
 
   template <class Model, class Session>
   Session open() const {
-    const auto model = Model::load(checkpoint);
+    AxleModelOptions files = {};
+    files.path = checkpoint.c_str();
+    files.threads = options_.threads;
+    const auto model = Model::load(files);
     require(model.status());
     auto session = Session::create(*model, options_);
     require(session.status());

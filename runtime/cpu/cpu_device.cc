@@ -12,15 +12,6 @@
 namespace axle::runtime {
 namespace {
 
-i64 thread_count(const AxleSessionOptions& options) {
-  constexpr i64 most_threads = 4096;
-  if (options.threads < 0 || options.threads > most_threads) {
-    fail(AXLE_INVALID_ARGUMENT,
-         {"'threads' is ", options.threads, ", but must be from 1 to ", most_threads, ", or 0 for the default"});
-  }
-  return options.threads == 0 ? available_processors() : options.threads;
-}
-
 class CpuExecutor final : public Executor {
  public:
   CpuExecutor(const Device& device, i64 threads, AxlePool pool) : Executor(device), pool_(threads, pool) {}
@@ -70,7 +61,7 @@ class CpuDevice final : public Device {
   Buffer upload(Buffer host) const override { return host; }
   Buffer download(Buffer device) const override { return device; }
   std::unique_ptr<Executor> make_executor(const AxleSessionOptions& options) const override {
-    const i64 threads = thread_count(options);
+    const i64 threads = thread_count(options.threads);
     return std::make_unique<CpuExecutor>(*this, program.target == AXLE_CPU ? threads : 1, options.pool);
   }
 };

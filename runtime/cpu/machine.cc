@@ -113,4 +113,13 @@ i64 available_processors() {
   return std::min(allowed, cgroup_processors("/").value_or(allowed));
 }
 
+i64 thread_count(i64 threads) {
+  constexpr i64 most_threads = 4096;
+  if (threads < 0 || threads > most_threads) {
+    fail(AXLE_INVALID_ARGUMENT,
+         {"'threads' is ", threads, ", but must be from 1 to ", most_threads, ", or 0 for the default"});
+  }
+  return threads == 0 ? available_processors() : threads;
+}
+
 }  // namespace axle::runtime

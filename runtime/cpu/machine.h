@@ -24,4 +24,7 @@ std::optional<i64> cgroup_processors(const std::filesystem::path& root);
 // How many threads the affinity mask and the quota let run at once.
 i64 available_processors();
 
+// What the option `threads` stands for.
+i64 thread_count(i64 threads);
+
 }  // namespace axle::runtime

@@ -7,8 +7,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <chrono>
 #include <csignal>
+#include <exception>
 
 #include "runtime/float_environment.h"
 
@@ -103,6 +106,25 @@ ThreadPool::~ThreadPool() {
   for (Seat& seat : seats_) seat.wake();
   for (const Seat& seat : seats_) {
     if (seat.worker) pthread_join(*seat.worker, nullptr);
+  }
+}
+
+void ThreadPool::run(std::span<const std::function<void()>> jobs, i64 bytes) {
+  std::vector<std::exception_ptr> failures(jobs.size());
+  const std::array arguments = {std::bit_cast<i64>(jobs.data()), std::bit_cast<i64>(failures.data())};
+  AxleKernel kernel{};
+  kernel.run_tasks = [](const i64* arguments, i64 begin, i64 end) {
+    for (i64 i = begin; i < end; ++i) {
+      try {
+        std::bit_cast<const std::function<void()>*>(arguments[0])[i]();
+      } catch (...) {
+        std::bit_cast<std::exception_ptr*>(arguments[1])[i] = std::current_exception();
+      }
+    }
+  };
+  run(kernel, {0, std::ssize(jobs), bytes, 0, nullptr, arguments.data()});
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
   }
 }
 

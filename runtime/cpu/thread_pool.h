@@ -9,7 +9,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include <axle/dtype.h>
@@ -26,6 +28,8 @@ class ThreadPool {
   ~ThreadPool();
 
   void run(const AxleKernel& kernel, const AxleLaunch& launch);
+  // Runs jobs that move `bytes` in all. If some throw, so does this, with the exception of the first in the list.
+  void run(std::span<const std::function<void()>> jobs, i64 bytes);
 
   i64 threads() const { return std::ssize(seats_); }
 

@@ -122,6 +122,31 @@ TEST_F(FilesTest, ConvertsAWeightLargerThanItsStagingBuffer) {
             std::vector<f32>(values.begin(), values.end()));
 }
 
+TEST_F(FilesTest, ThreadsShareTheSlabsOfLargeWeightsInEveryLayout) {
+  const std::array<AxleAxisInfo, 2> axes = {{{"row", 1501, -1}, {"column", 1001, -1}}};
+  std::vector<f32> values(axes[0].size * axes[1].size);
+  std::iota(values.begin(), values.end(), 0.0F);
+  const HostTensor matrix = host_tensor({axes[0].size, axes[1].size}, values);
+  const std::array<AxleTensorInfo, 3> weights = {
+      {{"plain", AXLE_F32, 2, axes.data(), nullptr, 0, AXLE_READ_ONLY, {}},
+       {"rows", AXLE_F32, 2, axes.data(), nullptr, 1, AXLE_READ_ONLY, {}},
+       {"columns", AXLE_F32, 2, axes.data(), nullptr, 2, AXLE_READ_ONLY, {}}}};
+  Script script(AXLE_CPU);
+  script.program.weights = weights.data();
+  script.program.weight_count = weights.size();
+  const std::string path = saved("in", {{"rows", value_of(convert(matrix, DType::f64, ""))}, {"columns", matrix}});
+  const AxleNamedTensor in_memory = {"plain", matrix.tensor()};
+  AxleModelOptions options{};
+  options.path = path.c_str();
+  options.weights = &in_memory;
+  options.weight_count = 1;
+  options.threads = 3;
+  const Model model = value_of(Model::load(script.program, options));
+  ASSERT_EQ(text(value_of(Session::create(model)).save(folder / "out")), "OK");
+  const HostTensors found = value_of(read_safetensors(folder / "out"));
+  for (const AxleTensorInfo& weight : weights) EXPECT_TRUE(found.at(weight.name).data == matrix.data) << weight.name;
+}
+
 TEST_F(FilesTest, SavesParamsWithTheirAxes) {
   for (const AxleTarget target : {AXLE_CPU, AXLE_CUDA_EMULATED}) {
     ASSERT_EQ(text(value_of(Session::create(lookup_model(target))).save(folder / "w")), "OK");
@@ -153,8 +178,8 @@ TEST_F(FilesTest, PrefersWeightsInMemory) {
   const std::string path = saved("w", {{"table", host_tensor({3, 3}, std::vector<f32>(9))}});
   const HostTensor table = host_tensor({3, 3}, counting);
   const std::array<AxleNamedTensor, 2> given = {{{"table", table.tensor()}, {"table", table.tensor()}}};
-  expect_counting(value_of(Model::load(program, {path.c_str(), given.data(), 1, 0, 0, nullptr, 0})));
-  EXPECT_EQ(text(Model::load(program, {nullptr, given.data(), 2, 0, 0, nullptr, 0})),
+  expect_counting(value_of(Model::load(program, {path.c_str(), given.data(), 1, 0, 0, nullptr, 0, 0})));
+  EXPECT_EQ(text(Model::load(program, {nullptr, given.data(), 2, 0, 0, nullptr, 0, 0})),
             "InvalidArgument: weight 'table' is given twice");
 }
 

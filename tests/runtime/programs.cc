@@ -124,7 +124,10 @@ const AxleProgram& lookup_program(AxleTarget target) {
 Model lookup_model(AxleTarget target) {
   const View<const f32, "vocab", "next"> view(table.data(), 3, 3);
   const AxleNamedTensor weight{"table", view.tensor()};
-  return value_of(Model::load(lookup_program(target), {nullptr, &weight, 1, 0, 0, nullptr, 0}));
+  AxleModelOptions options{};
+  options.weights = &weight;
+  options.weight_count = 1;
+  return value_of(Model::load(lookup_program(target), options));
 }
 
 Lookup::Lookup(i64 batch, i64 token) : extents{batch, token, 3}, rows(batch * token * 3, -1) {

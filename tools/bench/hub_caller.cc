@@ -23,7 +23,10 @@ const char* message_of(const axle::runtime::Status& status) {
 extern "C" {
 
 const char* open_session(const char* checkpoint, i32 threads, model::Session** session) {
-  const auto loaded = model::Model::load(checkpoint);
+  AxleModelOptions files = {};
+  files.path = checkpoint;
+  files.threads = threads;
+  const auto loaded = model::Model::load(files);
   if (!loaded.ok()) return message_of(loaded.status());
   AxleSessionOptions options = {};
   options.threads = threads;

@@ -108,6 +108,7 @@ runtime::Model load_model(const AxleProgram& program, const Flags& flags, const 
   options.weights = named.data();
   options.weight_count = std::ssize(named);
   options.seed = flags.seed;
+  options.threads = flags.threads;
   std::vector<const char*> allowed;
   for (const std::string& name : flags.allow_missing) allowed.push_back(name.c_str());
   if (flags.weights.empty()) allowed.push_back("");

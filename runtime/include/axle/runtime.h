@@ -75,6 +75,7 @@ typedef struct AxleModelOptions {
    * these names, or lie in a scope of that name, do. "" stands for all. */
   const char* const* allow_missing;
   int64_t allow_missing_count;
+  int64_t threads; /* that read weights of 16 MiB or more, counted as a session's; they end before loading returns */
 } AxleModelOptions;
 
 /* Copies the weights, and any state among them, which sessions then start from.
