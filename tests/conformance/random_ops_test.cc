@@ -148,7 +148,7 @@ TEST_P(RandomOps, InitialisersFollowSeedAndNameAndNeverHideAMissingWeight) {
   float value = 9;
   const AxleNamedTensor given = {"head.w", {&value, AXLE_F32, 0, nullptr}};
   const char* allowed = "head";
-  options = {nullptr, &given, 1, 0, 0, &allowed, 1};
+  options = {nullptr, &given, 1, 0, 0, &allowed, 1, 0};
   EXPECT_THAT(
       std::string(runtime::Model::load(executable_->program(), options).status().message()),
       HasSubstr(
