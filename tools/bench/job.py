@@ -42,6 +42,7 @@ class Contender:
     repeat: Callable[[int], None]
     # As f32.
     output: Array
+    gradients: tuple[Array, ...] = ()
 
 
 def to_storage(values: Array, dtype: str) -> Array:

@@ -26,12 +26,30 @@ Value indices(Builder b, const char* name) { return b.input(name, DType::i32, {r
 Value table(Builder b) { return b.param("table", storage(b), {vocab = b.option<i64>("vocab", 4096), columns(b)}); }
 void store(Builder b, Value result) { b.output("result", cast(result, storage(b))); }
 
+Value lookup_loss(Builder b) {
+  const Value logits = nn::embedding(table(b), indices(b, "ids"), vocab);
+  return nn::sparse_cross_entropy_mean(logits, indices(b, "targets"), column);
+}
+
+// Rows are queries and columns are keys; the last query sees all of them.
+struct Attention {
+  explicit Attention(Builder b) {
+    const auto heads = head = b.option<i64>("heads", 12);
+    q = b.input("q", storage(b), {heads, rows(b), depths(b)});
+    k = b.input("k", storage(b), {heads, columns(b), depths(b)});
+    v = b.input("v", storage(b), {heads, columns(b), depths(b)});
+    const auto positions = b.iota(rows(b)) + (columns(b).size() - rows(b).size());
+    const Value scores = dot<f32>(q, k, depth) * (1 / std::sqrt(depths(b).size()));
+    const Value masked = where(broadcast(positions, columns(b)) >= b.iota(columns(b)), scores, -INFINITY);
+    result = dot(nn::softmax(masked, column), cast<f32>(v), column);
+  }
+
+  Value q, k, v, result;
+};
+
 }  // namespace
 
-AXLE_MODEL(loss, b) {
-  const Value logits = nn::embedding(table(b), indices(b, "ids"), vocab);
-  b.output("loss", nn::sparse_cross_entropy_mean(logits, indices(b, "targets"), column));
-}
+AXLE_MODEL(loss, b) { b.output("loss", lookup_loss(b)); }
 
 AXLE_MODEL(loss_by_hand, b) {
   const Value logits = cast<f32>(gather(table(b), indices(b, "ids"), vocab));
@@ -84,14 +102,28 @@ AXLE_MODEL(linear, b) {
   b.output("result", dot(x, b.param("weight", storage(b), {columns(b), depths(b)}), depth));
 }
 
-// Rows are queries and columns are keys; the last query sees all of them.
-AXLE_MODEL(attention, b) {
-  const auto heads = head = b.option<i64>("heads", 12);
-  const Value q = b.input("q", storage(b), {heads, rows(b), depths(b)});
-  const Value k = b.input("k", storage(b), {heads, columns(b), depths(b)});
-  const Value v = b.input("v", storage(b), {heads, columns(b), depths(b)});
-  const auto positions = b.iota(rows(b)) + (columns(b).size() - rows(b).size());
-  const Value scores = dot<f32>(q, k, depth) * (1 / std::sqrt(depths(b).size()));
-  const Value masked = where(broadcast(positions, columns(b)) >= b.iota(columns(b)), scores, -INFINITY);
-  store(b, dot(nn::softmax(masked, column), cast<f32>(v), column));
+AXLE_MODEL(attention, b) { store(b, Attention(b).result); }
+
+AXLE_MODEL(loss_gradient, b) {
+  const Value loss = lookup_loss(b);
+  b.output("loss", loss);
+  b.output("by_table", grad(loss, table(b)));
+}
+
+AXLE_MODEL(linear_loss_gradients, b) {
+  const Value x = b.input("x", storage(b), {rows(b), depths(b)});
+  const Value w = b.param("weight", storage(b), {columns(b), depths(b)});
+  const Value loss = nn::sparse_cross_entropy_mean(dot(x, w, depth), indices(b, "targets"), column);
+  b.output("loss", loss);
+  b.output("by_weight", grad(loss, w));
+  b.output("by_x", grad(loss, x));
+}
+
+AXLE_MODEL(attention_gradients, b) {
+  const auto [q, k, v, result] = Attention(b);
+  const Value loss = sum(result * b.input("upstream", DType::f32, result.type().dims));
+  store(b, result);
+  b.output("by_q", grad(loss, q));
+  b.output("by_k", grad(loss, k));
+  b.output("by_v", grad(loss, v));
 }

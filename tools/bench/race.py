@@ -61,7 +61,8 @@ def race(row: str, job: Workplace, makers: dict[str, Maker], tolerance: float, r
                     raise
                 log(f"{row}: {name} cannot run: {failure}")
                 continue
-            error = relative_error(workers["axle"].output, workers[name].output)
+            pairs = zip(workers["axle"].outputs, workers[name].outputs, strict=True)
+            error = np.max([relative_error(found, expected) for found, expected in pairs])
             if not error <= tolerance:
                 sys.exit(f"{row}: the outputs of axle and {name} differ by {error:.2g} of the largest")
         for _ in range(rounds):

@@ -27,6 +27,9 @@ class Operand:
     bound: int | None = None
     # Indices repeat as chance has it, unless this is set.
     distinct: bool = False
+    # Floats are normal.
+    mean: float = 0
+    stddev: float = 1
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,15 @@ class Row:
     least_elements: int
     least_operations: int
     dtype: str = "f32"
+    source: str = "models.cc"
+    # The model also outputs its gradients by this many of the first operands.
+    gradients: int = 0
+    # The model takes a step of AdamW. Its loss is compared at this call, and so shows the steps before it.
+    steps: int = 0
+
+    @property
+    def trains(self) -> bool:
+        return self.gradients > 0 or self.steps > 0
 
     @property
     def least_bytes(self) -> int:
@@ -117,6 +129,78 @@ def attention(heads: int, queries: int, keys: int, depth: int) -> Row:
     return Row(name, "attention", sizes, operands, q.shape, 2 * heads * (queries + keys) * depth, 4 * pairs * depth)
 
 
+def lookup_loss_gradient(vocab: int, classes: int, tokens: int) -> Row:
+    """The gradient is dense, so every row of it is written."""
+    forward = lookup_loss("loss", vocab, classes, tokens)
+    return replace(
+        forward,
+        name=f"loss_gradient/{vocab}x{classes}/{tokens}",
+        model="loss_gradient",
+        least_elements=forward.least_elements + vocab * classes,
+        least_operations=2 * forward.least_operations,
+        gradients=1,
+    )
+
+
+def linear_loss_gradients(tokens: int, width: int, classes: int) -> Row:
+    """Three products. Small weights keep the probabilities clear of subnormals."""
+    operands = (
+        Operand("weight", (classes, width), is_param=True, stddev=width**-0.5),
+        Operand("x", (tokens, width)),
+        Operand("targets", (tokens,), bound=classes),
+    )
+    sizes = {"rows": tokens, "columns": classes, "depth": width}
+    model = "linear_loss_gradients"
+    elements, operations = 2 * (tokens + classes) * width, 6 * tokens * width * classes
+    return Row(f"{model}/{tokens}x{width}x{classes}", model, sizes, operands, (), elements, operations, gradients=2)
+
+
+def attention_gradients(heads: int, tokens: int, depth: int) -> Row:
+    """Two products forward and four backward, from a given gradient of the result."""
+    forward = attention(heads, tokens, tokens, depth)
+    return replace(
+        forward,
+        name=f"attention_gradients/{heads}x{tokens}x{depth}",
+        model="attention_gradients",
+        operands=(*forward.operands, Operand("upstream", forward.output_shape)),
+        least_elements=2 * forward.least_elements,
+        least_operations=3 * forward.least_operations,
+        gradients=3,
+    )
+
+
+def gpt_step(layers: int, width: int, heads: int, batch: int, tokens: int, vocab: int = 256) -> Row:
+    """GPT-2 with tied embeddings. A step reads and writes each param and both its moments."""
+
+    def param(name: str, *shape: int, mean: float = 0) -> Operand:
+        return Operand(name, shape, is_param=True, mean=mean, stddev=0.02)
+
+    def norm(name: str) -> list[Operand]:
+        return [param(f"{name}.weight", width, mean=1), param(f"{name}.bias", width)]
+
+    params = [param("wte.weight", vocab, width), param("wpe.weight", tokens, width), *norm("ln_f")]
+    widths = {"attn.c_attn": (1, 3), "attn.c_proj": (1, 1), "mlp.c_fc": (1, 4), "mlp.c_proj": (4, 1)}
+    for layer in range(layers):
+        params += norm(f"h.{layer}.ln_1") + norm(f"h.{layer}.ln_2")
+        for name, (rows, columns) in widths.items():
+            params.append(param(f"h.{layer}.{name}.weight", rows * width, columns * width))
+            params.append(param(f"h.{layer}.{name}.bias", columns * width))
+    ids = Operand("ids", (batch, tokens), bound=vocab)
+    sizes = {"n_layer": layers, "n_embd": width, "n_head": heads, "n_positions": tokens, "vocab_size": vocab}
+    dense_operations = 6 * batch * tokens * width * (12 * layers * width + vocab)
+    return Row(
+        f"gpt_step/{layers}x{width}/{batch}x{tokens}",
+        "gpt_step",
+        {**sizes, "batch": batch},
+        (*params, ids, replace(ids, name="targets")),
+        (),
+        6 * sum(math.prod(operand.shape) for operand in params),
+        dense_operations + layers * attention_gradients(batch * heads, tokens, width // heads).least_operations,
+        source="gpt_step.cc",
+        steps=4,
+    )
+
+
 CPU_ROWS = [
     lookup_loss("loss", 8192, 8192, 4096),
     lookup_loss("loss_by_hand", 8192, 8192, 4096),
@@ -141,6 +225,15 @@ CPU_ROWS = [
     product("linear", 77, 3072, 768),
     attention(12, 2048, 2048, 64),
     attention(12, 1, 1000, 64),
+    lookup_loss_gradient(8192, 8192, 4096),
+    lookup_loss_gradient(1000, 777, 7001),
+    linear_loss_gradients(1024, 256, 50304),
+    linear_loss_gradients(77, 200, 50257),
+    linear_loss_gradients(3001, 97, 1000),
+    attention_gradients(12, 2048, 64),
+    attention_gradients(7, 333, 40),
+    gpt_step(4, 128, 4, 16, 64),
+    gpt_step(3, 200, 5, 7, 77, vocab=1000),
 ]
 
 CUDA_ROWS = [

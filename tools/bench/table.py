@@ -12,7 +12,7 @@ from job import Job, to_storage
 from race import choose_rows, common_options, favour_peers, format_times, log, print_cells, print_heading, race, run
 from rows import ROWS, Row
 
-MODELS = Path(__file__).resolve().parent / "models.cc"
+HERE = Path(__file__).resolve().parent
 CONTENDERS = {
     "axle": ("with_axle", "generated"),
     "eager": ("with_torch", "eager"),
@@ -20,6 +20,12 @@ CONTENDERS = {
     "aoti": ("with_torch", "aot_inductor"),
     "jax": ("with_jax", "jitted"),
     "onnx": ("with_torch", "onnx_runtime"),
+}
+TRAINING_CONTENDERS = {
+    "axle": CONTENDERS["axle"],
+    "eager": ("training_with_torch", "eager"),
+    "compile": ("training_with_torch", "compiled"),
+    "jax": ("training_with_jax", "jitted"),
 }
 CPU_PEERS = [name for name in CONTENDERS if name != "axle"]
 GPU_PEERS = ["eager", "compile", "jax"]
@@ -40,7 +46,8 @@ def write_operands(job: Job) -> None:
     random = np.random.default_rng(0)
     for operand in job.row.operands:
         if operand.bound is None:
-            array = to_storage(random.standard_normal(operand.shape, np.float32), job.row.dtype)
+            values = operand.mean + operand.stddev * random.standard_normal(operand.shape, np.float32)
+            array = to_storage(values, job.row.dtype)
         elif operand.distinct:
             array = random.choice(operand.bound, operand.shape, replace=False).astype(np.int32)
         else:
@@ -53,9 +60,10 @@ def measure(row: Row, options: argparse.Namespace, gpu_bandwidth: float | None) 
     with tempfile.TemporaryDirectory() as folder:
         job = Job(options.threads, Path(folder), row, options.target)
         flags = [*row.model_flags(), f"--target={job.target}", "--name=model", f"--out={folder}", "--shared"]
-        subprocess.run([options.axle, "compile", MODELS, *flags], check=True)
+        subprocess.run([options.axle, "compile", HERE / row.source, *flags], check=True)
         write_operands(job)
-        makers = {name: CONTENDERS[name] for name in ["axle", *options.peers]}
+        able = TRAINING_CONTENDERS if row.trains else CONTENDERS
+        makers = {name: able[name] for name in ["axle", *options.peers] if name in able}
         seconds = race(row.name, job, makers, TOLERANCE[row.dtype], options.rounds)
         bench = [options.axle, "bench", job.folder / "libmodel.so", f"--threads={job.threads}", "--repeat=1", "--json"]
         report = json.loads(subprocess.check_output(bench))

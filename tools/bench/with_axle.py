@@ -52,7 +52,9 @@ def generated(job: Job) -> Contender:
     weights = job.folder / "weights.safetensors"
     write_weights(weights, {o.name: job.load(o) for o in row.operands if o.is_param}, row.dtype)
     output = np.zeros(row.output_shape, np.uint16 if row.output_dtype == "bf16" else np.float32)
-    arrays = [*(job.load(operand) for operand in row.operands if not operand.is_param), output]
+    gradients = tuple(np.zeros(operand.shape, np.float32) for operand in row.operands[: row.gradients])
+    inputs = [job.load(operand) for operand in row.operands if not operand.is_param]
+    arrays = [*inputs, output, *gradients]
     library = build_caller(job.folder, len(arrays))
     library.axle_status_message.restype = ctypes.c_char_p
 
@@ -69,6 +71,7 @@ def generated(job: Job) -> Contender:
         call("axle_device_allocate", session, array.nbytes, ctypes.byref(buffer))
         call("axle_copy_to_device", session, buffer, array.ctypes, array.nbytes)
     table = (ctypes.c_void_p * len(buffers))(*buffers)
-    call("repeat", session, table, 1)
-    call("axle_copy_to_host", session, output.ctypes, buffers[-1], output.nbytes)
-    return Contender(lambda calls: call("repeat", session, table, calls), from_storage(output))
+    call("repeat", session, table, max(row.steps, 1))
+    for buffer, array in zip(buffers[len(inputs) :], arrays[len(inputs) :], strict=True):
+        call("axle_copy_to_host", session, array.ctypes, buffer, array.nbytes)
+    return Contender(lambda calls: call("repeat", session, table, calls), from_storage(output), gradients)

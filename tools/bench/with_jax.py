@@ -45,11 +45,25 @@ FORMULAS: dict[str, Callable[..., Any]] = {
 }
 
 
-def jitted(job: Job) -> Contender:
+def load_operands(job: Job) -> list[Any]:
     jax.config.update("jax_platforms", "cuda" if job.on_gpu else "cpu")
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     arrays = [job.load(operand) for operand in job.row.operands]
-    operands = [jnp.array(array.view(jnp.bfloat16) if array.dtype == np.uint16 else array) for array in arrays]
+    return [jnp.array(array.view(jnp.bfloat16) if array.dtype == np.uint16 else array) for array in arrays]
+
+
+def contender(call: Callable[[], Any], *outputs: Any) -> Contender:
+    def repeat(count: int) -> None:
+        for _ in range(count - 1):
+            call()
+        jax.block_until_ready(call())
+
+    output, *gradients = (np.asarray(array, np.float32) for array in outputs)
+    return Contender(repeat, output, tuple(gradients))
+
+
+def jitted(job: Job) -> Contender:
+    operands = load_operands(job)
 
     def formula(*operands: Any) -> Any:
         # Like Axle's models, it computes in f32; XLA fuses the conversions.
@@ -57,10 +71,4 @@ def jitted(job: Job) -> Contender:
         return FORMULAS[job.row.model](*wide).astype(jnp.bfloat16 if job.row.output_dtype == "bf16" else jnp.float32)
 
     function = jax.jit(formula)
-
-    def repeat(count: int) -> None:
-        for _ in range(count - 1):
-            function(*operands)
-        function(*operands).block_until_ready()
-
-    return Contender(repeat, np.asarray(function(*operands), np.float32))
+    return contender(lambda: function(*operands), function(*operands))

@@ -74,14 +74,15 @@ def prepare(job: Job) -> tuple[Any, tuple[Any, ...]]:
     return Model(job).eval(), inputs
 
 
-def contender(job: Job, call: Callable[[], Any], output: Any) -> Contender:
+def contender(job: Job, call: Callable[[], Any], *outputs: Any) -> Contender:
     def repeat(count: int) -> None:
         for _ in range(count):
             call()
         if job.on_gpu:
             torch.cuda.synchronize()
 
-    return Contender(repeat, output.float().cpu().numpy())
+    output, *gradients = (tensor.detach().float().cpu().numpy() for tensor in outputs)
+    return Contender(repeat, output, tuple(gradients))
 
 
 def eager(job: Job) -> Contender:

@@ -31,7 +31,7 @@ def serve(name: str, maker: Maker, job: Workplace, driver: Connection) -> None:
     try:
         module, function = maker
         contender = getattr(importlib.import_module(module), function)(job)
-        np.save(job.path_of(name), contender.output)
+        np.savez(job.folder / name, contender.output, *contender.gradients)
 
         def seconds_per_call(calls: int) -> float:
             start = time.perf_counter()
@@ -72,7 +72,7 @@ class Worker:
         except BaseException:
             self.close()
             raise
-        self.output: Array = np.load(job.path_of(name))
+        self.outputs: list[Array] = list(np.load(job.folder / f"{name}.npz").values())
 
     def send_signal(self, number: signal.Signals) -> None:
         assert self.process.pid is not None
