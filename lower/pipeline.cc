@@ -75,6 +75,8 @@ absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
   passes.add("chain-dots", chain_dots);
   passes.add("simplify", simplify);
   passes.add_cse();
+  passes.add("separate-scores", separate_scores);
+  passes.add("erase-dead-ops", erase_dead_ops);
   passes.add("mine-strips", mine_strips, program);
   passes.add("erase-dead-ops", erase_dead_ops);
   passes.add("fuse", fuse, program);

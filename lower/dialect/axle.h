@@ -50,6 +50,9 @@ std::vector<Extent> input_extents(FuncOp function);
 // Both of those, in the order of AxleFrame.extents.
 std::vector<Extent> dynamic_extents(FuncOp function);
 
+// A map with this attribute is best stored where it stands, and not computed where it is used.
+inline constexpr llvm::StringLiteral kept_attribute = "kept";
+
 // Within a loop over strips of `width` positions.
 inline Extent strip_start(const Extent& extent) { return Extent::dynamic("strip.start", extent.bound()); }
 inline Extent strip_length(const Extent& extent, std::int64_t width) {

@@ -1,6 +1,7 @@
 // The ops that one kernel computes, and the positions at which it computes them.
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -8,6 +9,9 @@
 #include "lower/fusion/loop_space.h"
 
 namespace axle::lower {
+
+// A hash set of tensors in memory.
+using Sources = std::bitset<1024>;
 
 class Group : public LoopSpace {
  public:
@@ -31,8 +35,8 @@ class Group : public LoopSpace {
   LoopSet sweep = 0;
   // The loop that it runs in, or null.
   ir::StripsOp loop;
-  // A hash set of the large tensors behind what it stores.
-  std::uint64_t sources = 0;
+  // Those behind what it stores.
+  Sources sources;
   // It only supplies the operands of its one effect, a serial op, so it takes no reduction and stores nothing else.
   bool feeds_serial_op = false;
 

@@ -35,7 +35,11 @@ bool can_overwrite(Operation* step, Value old, Value fresh) {
   if (!op) return false;
   const Nest nest(op);
   const auto write = llvm::find_if(nest.accesses, [&](const Access& access) { return access.buffer() == fresh; });
-  return write != nest.accesses.end() && nest.writes.size() == 1 && !write->is_indirect() &&
+  // Another sweep along the same axes could read `old` after this one.
+  const auto covers_it = [&](const Sweep& sweep) {
+    return (nest.axes_of(write->op()) & ~nest.grid & ~sweep.axes) == 0;
+  };
+  return write != nest.accesses.end() && llvm::count_if(nest.writes, covers_it) == 1 && !write->is_indirect() &&
          llvm::all_of(nest.accesses, [&](const Access& access) {
            return (access.buffer() != old && access.buffer() != fresh) || has_same_place(access.op(), write->op());
          });

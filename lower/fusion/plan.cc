@@ -33,6 +33,7 @@ constexpr double launch_cost = 2048;
 constexpr double cheap_cost = 64;
 
 constexpr int sibling_search = 8;
+constexpr double many_uses = 16;
 
 // A group asks for an element at `position` on each turn of the loops `scope`.
 struct Demand {
@@ -41,16 +42,20 @@ struct Demand {
   LoopSet scope;
   // Whether a reduction waits for it.
   bool is_in_sweep = false;
+  // Whether it is an operand of a dot that uses each element many times.
+  bool is_reused = false;
 };
 
 // What lies between an op and memory.
 struct Cone {
   double cost = 0;
-  std::uint64_t sources = 0;
+  Sources sources = {};
   // A hash set of the axes of the nearest reductions that give a value for each of the op's elements.
   std::uint64_t reduced_axes = 0;
   // The last dot that only maps lie between.
   Operation* dot = nullptr;
+  // Whether each element comes from another one of a weight or a cache.
+  bool reads_weight = false;
 };
 
 std::uint64_t hash_bit(llvm::StringRef name) { return std::uint64_t{1} << llvm::xxh3_64bits(name) % 64; }
@@ -65,6 +70,7 @@ class Planner {
     function.getBody()->walk([&](Operation* op) {
       if (auto output = mlir::dyn_cast<ir::OutputOp>(op)) outputs_.insert(stored_value(output).getDefiningOp());
       if (auto update = mlir::dyn_cast<ir::UpdateOp>(op)) outputs_.insert(update.getValue().getDefiningOp());
+      if (op->hasAttr(ir::kept_attribute)) outputs_.insert(op);
       if (op->getNumResults() > 0) cones_[op] = cone_of(op);
     });
     place_all(*function.getBody());
@@ -76,26 +82,29 @@ class Planner {
   }
 
  private:
+  Sources new_source() { return Sources().set(leaves_++ % Sources().size()); }
+
   Cone cone_of(Operation* op) {
     if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp, ir::StripsOp>(op) || is_serial(op) || has_pieces(op)) {
-      return {load_cost, std::uint64_t{1} << leaves_++ % 64};
+      return {load_cost, new_source(), 0, nullptr, mlir::isa<ir::ParamOp, ir::ConstantOp, ir::WriteOp>(op)};
     }
     if (mlir::isa<ir::BroadcastOp>(op)) return {};
     Cone cone;
     for (const mlir::Value operand : op->getOperands()) {
       const Cone part = cones_.lookup(operand.getDefiningOp());
       cone = {cone.cost + part.cost, cone.sources | part.sources, cone.reduced_axes | part.reduced_axes,
-              later(cone.dot, mlir::isa<ir::MapOp>(op) ? part.dot : nullptr)};
+              later(cone.dot, mlir::isa<ir::MapOp>(op) ? part.dot : nullptr), cone.reads_weight || part.reads_weight};
     }
     if (auto map = mlir::dyn_cast<ir::MapOp>(op)) {
       cone.cost += static_cast<double>(tile::cost_of(map.getKind(), ir::type_of(map).dtype));
     } else if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) {
       const bool takes_rows = ir::type_of(gather.getTable()).dims.back().name != gather.getAxis();
       cone.cost = takes_rows ? cones_.lookup(gather.getTable().getDefiningOp()).cost : cone.cost + scattered_load_cost;
+      cone.reads_weight = false;
     } else if (auto slice = mlir::dyn_cast<ir::SliceOp>(op)) {
       cone.cost = cones_.lookup(slice.getInput().getDefiningOp()).cost;
     } else if (is_dot(op)) {
-      cone = {load_cost, cone.sources, 0, op};
+      cone = {load_cost, new_source(), 0, op};
     } else if (is_reduction(op)) {
       cone = {load_cost, cone.sources};
       for (const auto axis : ir::names_in(op->getAttrOfType<mlir::ArrayAttr>("axes")))
@@ -186,10 +195,18 @@ class Planner {
       if (is_output) demands.push_back(store_apart(op, -1));
     } else if (is_better_as_epilogue(op, demands)) {
       demands = {store_alone(op)};
-    } else if (is_output || !can_compute(op, demands)) {
+    } else if (is_output || would_be_copied(op, demands) || !can_compute(op, demands)) {
       demands = store(op, std::move(demands));
     }
     for (const Demand& demand : demands) compute(op, demand);
+  }
+
+  // A fat dot stores an operand that has a formula anyway. Here that can join the formula's reductions, and serve its
+  // other users. A weight is left alone, since a call with few rows reads it only once.
+  bool would_be_copied(Operation* op, llvm::ArrayRef<Demand> demands) const {
+    auto map = mlir::dyn_cast<ir::MapOp>(op);
+    return map && map.getKind() != ScalarOp::cast && !cones_.lookup(op).reads_weight &&
+           llvm::any_of(demands, [](const Demand& demand) { return demand.is_reused; });
   }
 
   // Whether the op is all that comes of a dot which could not be computed where the op is asked for. Storing the op
@@ -309,7 +326,9 @@ class Planner {
     const int first = demands.empty() ? -1 : demands.front().group;
     std::erase_if(demands, [&](const Demand& demand) { return demand.group != first; });
     const auto host = llvm::find_if(demands, [&](const Demand& demand) { return can_store_at(op, demand); });
-    if (host == demands.end() || !can_compute(op, demands)) return {store_apart(op, first)};
+    if (host == demands.end() || op->hasAttr(ir::kept_attribute) || would_be_copied(op, demands) ||
+        !can_compute(op, demands))
+      return {store_apart(op, first)};
     add_store(op, *host);
     return demands;
   }
@@ -321,7 +340,7 @@ class Planner {
     for (int sibling = count - 1; sibling > std::max(reader, count - 1 - sibling_search); --sibling) {
       const Group& group = groups_[sibling];
       const std::optional<Position> position = group.covering(dims);
-      if (!position || (group.sources & cones_.lookup(op).sources) == 0) continue;
+      if (!position || (group.sources & cones_.lookup(op).sources).none()) continue;
       const Demand demand = {sibling, *position, group.loops_of(*position)};
       if (can_store_at(op, demand) && can_compute(op, demand)) return add_store(op, demand);
     }
@@ -354,9 +373,13 @@ class Planner {
       group.innermost |= std::bit_floor(reduced);
     }
     for (const auto [operand, position] : llvm::zip(op->getOperands(), positions)) {
+      const bool is_reused =
+          mlir::isa<ir::DotOp>(op)
+              ? group.points(group.loops_of(demand.position) & ~group.loops_of(position)) >= many_uses
+              : demand.is_reused && (is_view(op) || mlir::isa<ir::SplitOp, ir::MergeOp>(op));
       // The operand of a dot counts as computed once for each of its own elements, as it is when it is packed.
       ask(operand, {demand.group, position, is_reduction(op) ? group.loops_of(position) : scope,
-                    demand.is_in_sweep || is_reduction(op)});
+                    demand.is_in_sweep || is_reduction(op), is_reused});
     }
   }
 
@@ -370,6 +393,7 @@ class Planner {
       return;
     }
     same->is_in_sweep |= demand.is_in_sweep;
+    same->is_reused |= demand.is_reused;
     if (groups_[demand.group].points(demand.scope) > groups_[demand.group].points(same->scope))
       same->scope = demand.scope;
   }

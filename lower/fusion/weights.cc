@@ -23,8 +23,8 @@ std::optional<std::size_t> Weights::paneled_axis_of(ir::ParamOp param) const {
 
 void Weights::pack_for(const std::vector<Group>& groups) {
   for (const Group& group : groups) {
-    // The dot of a chain reads its weight one element at a time, from wherever it lies.
-    if (group.reductions != 1) continue;
+    // The dot of a chain or of a strip reads its weight one element at a time, from wherever it lies.
+    if (group.reductions != 1 || group.loop) continue;
     for (mlir::Operation* op : group.computed) {
       auto dot = mlir::dyn_cast<ir::DotOp>(op);
       if (dot && !pack(dot.getRight(), dot.getLeft())) pack(dot.getLeft(), dot.getRight());

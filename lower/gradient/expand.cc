@@ -2,6 +2,7 @@
 // them.
 #include <map>
 
+#include "lower/dialect/tile_builder.h"
 #include "lower/gradient/gradient.h"
 #include "lower/gradient/rules.h"
 
@@ -11,6 +12,9 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
+constexpr int shortest_curve = 3;
+constexpr int longest_curve = 24;
+
 // The exponent z, if the op is exp(z) over its own sum.
 Value exponent_of_shares(Operation* op) {
   ir::MapOp divide = match_map(op->getResult(0), ScalarOp::divide);
@@ -18,6 +22,14 @@ Value exponent_of_shares(Operation* op) {
   auto sum = exp ? without_broadcast(divide.getInputs()[1]).getDefiningOp<ir::ReduceOp>() : nullptr;
   return sum && sum.getKind() == Reduction::sum && sum.getInput() == exp ? exp.getInputs()[0] : nullptr;
 }
+
+// A function of one tensor, element by element, such as an activation.
+struct Curve {
+  Value argument;
+  // Whether it has a function that is dearer than a load, among other ops.
+  bool is_costly = false;
+  int length = 0;
+};
 
 class BackwardSweep {
  public:
@@ -32,6 +44,7 @@ class BackwardSweep {
     // The order of ops is asked for before any is added, which would void it.
     const auto cancelled =
         llvm::filter_to_vector(path, [&](Operation* op) { return is_cancelled_shift(op, loss, on_path_); });
+    for (Operation* op : llvm::reverse(path)) find_curve(op);
     terms_[loss].push_back(TensorBuilder(builder_, wanted_.front()).full_like(loss, 1));
     for (Operation* op : path) {
       TensorBuilder b(builder_, wanted_.front(), op->getLoc());
@@ -62,6 +75,7 @@ class BackwardSweep {
     if (varying.contains(loss)) on_path_.insert(last);
     for (Operation& op : llvm::reverse(ops)) {
       if (!on_path_.contains(&op)) continue;
+      places_[&op] = path.size();
       path.push_back(&op);
       for (const Value operand : op.getOperands()) {
         if (varying.contains(operand)) on_path_.insert(operand.getDefiningOp());
@@ -71,7 +85,7 @@ class BackwardSweep {
   }
 
   void pass_back(TensorBuilder& b, Operation* op, Value g) {
-    if (op->getNumOperands() > 0 && pass_through_shares(b, op, g)) return;
+    if (op->getNumOperands() > 0 && (pass_through_shares(b, op, g) || pass_through_curve(b, op, g))) return;
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       if (!on_path_.contains(operand.get().getDefiningOp())) continue;
       if (const Value term = tensor_rule(b, operand, g)) terms_[operand.get()].push_back(term);
@@ -89,6 +103,61 @@ class BackwardSweep {
     const Value y = op->getResult(0);
     const Value mean = b.broadcast_like(b.sum_to(b.map(ScalarOp::multiply, {g, y}), sum), y);
     terms_[exponent].push_back(b.map(ScalarOp::multiply, {b.map(ScalarOp::subtract, {g, mean}), y}));
+    return true;
+  }
+
+  void find_curve(Operation* op) {
+    auto map = mlir::dyn_cast<ir::MapOp>(op);
+    if (!map) return;
+    Curve curve = {.argument = nullptr, .is_costly = tile::cost_of(map.getKind(), DType::f32) > 1, .length = 1};
+    for (const Value operand : map.getInputs()) {
+      if (real_everywhere(operand)) continue;
+      // A condition has no gradient, but it may be part of the function.
+      if (!is_float(ir::type_of(operand).dtype) && curve_of_condition(operand).argument == nullptr) return;
+      const Curve part = is_float(ir::type_of(operand).dtype) ? curve_of(operand) : curve_of_condition(operand);
+      if (curve.argument && curve.argument != part.argument) return;
+      curve = {part.argument, curve.is_costly || part.is_costly, std::max(curve.length, part.length + 1)};
+    }
+    if (curve.argument && curve.length <= longest_curve) curves_[map] = curve;
+  }
+
+  Curve curve_of(Value x) const { return curves_.contains(x) && !inputs_.contains(x) ? curves_.at(x) : Curve{x}; }
+
+  Curve curve_of_condition(Value condition) const {
+    auto map = condition.getDefiningOp<ir::MapOp>();
+    const bool compares = map && map.getInputs().size() == 2 && real_everywhere(map.getInputs()[1]);
+    return compares ? curve_of(map.getInputs()[0]) : Curve{};
+  }
+
+  // The slope is found beside the function, with which it shares its dear parts. It is then all that the backward pass
+  // needs of them.
+  bool pass_through_curve(TensorBuilder& b, Operation* op, Value g) {
+    const Value y = op->getResult(0);
+    const Curve curve = curves_.lookup(y);
+    if (!curve.is_costly || curve.length < shortest_curve || !on_path_.contains(curve.argument.getDefiningOp()) ||
+        ir::type_of(y).dtype != ir::type_of(curve.argument).dtype) {
+      return false;
+    }
+    mlir::OpBuilder builder(op);
+    TensorBuilder beside(builder, op->getNextNode(), op->getLoc());
+    llvm::DenseMap<Value, Value> slopes = {{y, beside.full_like(y, 1)}};
+    std::map<std::size_t, Operation*> waiting = {{places_.at(op), op}};
+    while (!waiting.empty()) {
+      Operation* step = waiting.extract(waiting.begin()).mapped();
+      for (mlir::OpOperand& operand : step->getOpOperands()) {
+        Operation* source = operand.get().getDefiningOp();
+        const Value term =
+            on_path_.contains(source) ? tensor_rule(beside, operand, slopes.at(step->getResult(0))) : nullptr;
+        if (!term) continue;
+        Value& slope = slopes[operand.get()];
+        slope = slope ? beside.map(ScalarOp::add, {term, slope}) : term;
+        if (operand.get() != curve.argument) waiting.emplace(places_.at(source), source);
+      }
+    }
+    if (const Value slope = slopes.lookup(curve.argument)) {
+      slope.getDefiningOp()->setAttr(ir::kept_attribute, builder.getUnitAttr());
+      terms_[curve.argument].push_back(b.map(ScalarOp::multiply, {g, slope}));
+    }
     return true;
   }
 
@@ -138,6 +207,8 @@ class BackwardSweep {
   mlir::OpBuilder builder_;
   llvm::DenseSet<Value> inputs_;
   llvm::DenseSet<Operation*> on_path_;
+  llvm::DenseMap<Operation*, std::size_t> places_;
+  llvm::DenseMap<Value, Curve> curves_;
   // What adds up to each value's gradient.
   llvm::DenseMap<Value, llvm::SmallVector<Value>> terms_;
 };

@@ -26,13 +26,14 @@ struct Weights {
   llvm::SmallVector<Value> hiders;
 };
 
-Weights take_apart(Value value, mlir::ArrayAttr axes) {
+Weights take_apart(Value value, ir::DotOp dot) {
+  const mlir::ArrayAttr axes = dot.getAxes();
   const auto constant_part = [&](Value x) {
     return has_any(without_broadcast(x), axes) ? Value() : without_broadcast(x);
   };
-  // If the weights have other uses, the scores are computed again for those.
+  // If the weights have other uses, the scores are computed again for those. Only a chain skips zeros quickly.
   const ir::DotOp scores = dot_behind(value);
-  const bool may_repeat = scores && is_oversized(scores);
+  const bool may_repeat = scores && (is_oversized(scores) || dot.getSkipsZeros());
   Weights weights;
   for (int depth = 0; depth < most_depth; ++depth) {
     auto map = value.getDefiningOp<ir::MapOp>();
@@ -99,7 +100,7 @@ class Widener {
 };
 
 bool chain(ir::DotOp dot, Value weighted_by, Value values) {
-  Weights weights = take_apart(weighted_by, dot.getAxes());
+  Weights weights = take_apart(weighted_by, dot);
   // Without a dot before it there is no large tensor to save, and a plain dot is faster.
   if (!weights.streamed || !dot_behind(weights.streamed.getInput())) return false;
   if (ir::type_of(weights.streamed.getSum()).dtype != ir::type_of(dot).dtype) return false;
@@ -136,6 +137,23 @@ bool chain(ir::DotOp dot, Value weighted_by, Value values) {
 }
 
 }  // namespace
+
+void separate_scores(mlir::ModuleOp module) {
+  module.walk([](ir::ExpDotOp chained) {
+    mlir::OpBuilder builder(chained);
+    mlir::IRMapping copies;
+    const auto copy = [&](const auto& self, Value value, int depth) -> void {
+      mlir::Operation* op = value.getDefiningOp();
+      if (copies.contains(value) || depth > most_depth || !dot_behind(value)) return;
+      if (mlir::isa<ir::MapOp>(op)) {
+        for (const Value operand : op->getOperands()) self(self, operand, depth + 1);
+      }
+      builder.clone(*op, copies);
+    };
+    copy(copy, chained.getInput(), 0);
+    chained.getInputMutable().assign(copies.lookupOrDefault(chained.getInput()));
+  });
+}
 
 void chain_dots(mlir::ModuleOp module) {
   module.walk([](ir::DotOp dot) {

@@ -32,6 +32,8 @@ void sink_gathers(mlir::ModuleOp module);
 // Needs streamed sums, simplified again. A dot of values with the terms of such a sum joins its pass, as an
 // axle.exp_dot, if the sum is over the scores of another dot. This is flash attention.
 void chain_dots(mlir::ModuleOp module);
+// Gives each axle.exp_dot scores that nothing else uses. Merging common subexpressions would undo that.
+void separate_scores(mlir::ModuleOp module);
 
 // Needs chained dots, simplified again and without dead ops. Puts loops over strips of rows around oversized dots whose
 // results only reductions and other dots need, so that no more than a strip of them is ever stored.

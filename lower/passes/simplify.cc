@@ -87,6 +87,14 @@ LogicalResult expand_small_power(ir::MapOp map, PatternRewriter& rewriter) {
   return replace(rewriter, map, b.cast(exponent == 2 ? square : b.map(ScalarOp::multiply, {square, x}), dtype));
 }
 
+LogicalResult drop_factor_of_one(ir::MapOp map, PatternRewriter& rewriter) {
+  if (map.getKind() != ScalarOp::multiply) return failure();
+  for (const int i : {0, 1}) {
+    if (is_full_of(map.getInputs()[i], 1)) return replace(rewriter, map, map.getInputs()[1 - i]);
+  }
+  return failure();
+}
+
 LogicalResult drop_idle_reduce(ir::ReduceOp reduce, PatternRewriter& rewriter) {
   return reduce.getAxes().empty() ? replace(rewriter, reduce, reduce.getInput()) : failure();
 }
@@ -137,6 +145,7 @@ void simplify(mlir::ModuleOp module) {
   mlir::RewritePatternSet patterns(module.getContext());
   patterns.add(bypass_order).add(merge_broadcast).add(sink_broadcasts).add(drop_idle_cast).add(expand_small_power);
   patterns.add(drop_idle_reduce).add(widen_accumulator).add(widen_dot).add(expand_outer_product).add(widen_scatter_add);
+  patterns.add(drop_factor_of_one);
   const auto config = mlir::GreedyRewriteConfig()
                           .setUseTopDownTraversal()
                           .setMaxIterations(mlir::GreedyRewriteConfig::kNoLimit)

@@ -7,6 +7,9 @@
 
 namespace axle::lower {
 
+// Rows that lie more bytes apart than this crowd into few sets of the cache.
+inline constexpr std::int64_t friendly_stride = 1024;
+
 // `left` varies along batch, rows and depth, and `right` along batch, columns and depth.
 struct Contraction {
   tile::FoldOp fold;

@@ -16,6 +16,8 @@ namespace {
 
 // A block of a panel this deep stays in the second cache while a task's rows pass over it.
 constexpr std::int64_t depth_block = 512;
+// A left operand that lies along its rows takes a cache line for each step, which the next tiles should find again.
+constexpr std::int64_t strided_depth_block = 128;
 // The scores of this many tiles of keys stay in the first cache.
 constexpr std::int64_t key_block_steps = 10;
 constexpr std::int64_t most_rows = 12;
@@ -52,9 +54,13 @@ class DotScheduler {
     tiling(rows).span = divide_up(steps, blocks) * step;
     move_innermost(rows);
     move_innermost(columns);
-    const bool is_deep = nest_.points(dot_.depth).bound() > 2 * depth_block;
+    const std::optional<Access> left = read_behind(dot_.left);
+    const auto stride = left ? left->stride_along(nest_.variable(schedule_.in_order(dot_.depth).back())) : std::nullopt;
+    const bool is_strided = stride.value_or(1).bound() * element_bytes() > friendly_stride;
+    const std::int64_t block = is_strided ? strided_depth_block : depth_block;
+    const bool is_deep = nest_.points(dot_.depth).bound() > 2 * block;
     if (const std::int64_t run = transposing_run(rows, columns); is_deep || run > 1)
-      schedule_.blocking = {rows, depth_block, run};
+      schedule_.blocking = {rows, block, run};
     return finish(nest_.points(dot_.depth).bound());
   }
 

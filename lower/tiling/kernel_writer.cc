@@ -2,6 +2,7 @@
 // is first needed, as a tile with the dims of the axes that it depends on; invariant code leaves the loops afterwards.
 #include "lower/tiling/kernel_writer.h"
 
+#include <axle/abi.h>
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
@@ -79,6 +80,7 @@ class KernelWriter {
     first_sweep_.clear();
     sweeps_done_ = 0;
     loops_.aligns_stores = nest_.folds.empty();
+    prefetch_epilogue();
     for (const Sweep& sweep : nest_.folds) {
       write_folds(sweep);
       ++sweeps_done_;
@@ -141,6 +143,7 @@ class KernelWriter {
         .Case([&](tile::ReadOp) {
           const Address place = address(Access(op));
           prefetch(Access(op), place);
+          prefetch_along_depth(Access(op), place);
           return b_.load(place);
         })
         .Case([&](tile::MapOp map) {
@@ -168,16 +171,18 @@ class KernelWriter {
     return offset(access, skipped, [&](Value index) { return tile_of(index); });
   }
 
+  // An index at the start of the current step.
+  Value first_of(Value index) {
+    const auto variable = index.getDefiningOp<tile::AxisOp>();
+    return variable ? loops_.step(nest_.number_of(variable)).start : tile_of(index);
+  }
+
   // What a GPU aligns decides the order of sums, so it goes by offsets and not by addresses.
   Value row_start(int axis) {
     if (tiling(axis).aligned_access != nullptr) return offset(Access(tiling(axis).aligned_access), axis);
     const Access access(tiling(axis).aligned_store);
-    const auto first = [&](Value index) {
-      const auto variable = index.getDefiningOp<tile::AxisOp>();
-      return variable ? loops_.step(nest_.number_of(variable)).start : tile_of(index);
-    };
     return b_.add(tile::AddressOp::create(b_, b_.getI64Type(), b_.capture(access.buffer())),
-                  offset(access, axis, first));
+                  offset(access, axis, [&](Value index) { return first_of(index); }));
   }
 
   Address address(const Access& access) {
@@ -231,6 +236,41 @@ class KernelWriter {
     tile::PrefetchOp::create(b_, place.buffer, b_.add(place.offset, b_.extent(distance)), is_cached);
   }
 
+  // A fat dot's left operand that lies along its rows takes another cache line at each step, too far from the last for
+  // the processor to foresee.
+  void prefetch_along_depth(const Access& access, const Address& place) {
+    constexpr std::int64_t steps_ahead = 20;
+    if (machine_.prefetch_bytes == 0 || place.along || !tile::NestOp(nest_.op).getFat() || !nest_.nested.empty())
+      return;
+    const int depth = schedule_.in_order(nest_.folds.front().axes).back();
+    const Extent stride = access.stride_along(nest_.variable(depth)).value_or(1);
+    if (stride.bound() <= AXLE_PANEL) return;
+    const Value first = offset(access, -1, [&](Value index) { return first_of(index); });
+    tile::PrefetchOp::create(b_, place.buffer, b_.add(first, b_.extent(stride * steps_ahead)), /*far=*/false);
+  }
+
+  // A tile of a dot takes long enough to hide the wait for what its epilogue reads and overwrites.
+  void prefetch_epilogue() {
+    if (machine_.prefetch_bytes == 0 || !tile::NestOp(nest_.op).getFat() || !nest_.nested.empty()) return;
+    llvm::DenseSet<Value> buffers;
+    for (const Access& access : nest_.accesses) {
+      const std::int64_t bytes = nest_.bytes_of(access).bound();
+      const bool is_streamed = mlir::isa<tile::WriteOp>(access.op()) && may_stream(access);
+      if (nest_.axes_of(access.op()) != nest_.grid || access.is_indirect() || bytes < machine_.cache_bytes ||
+          is_streamed || !buffers.insert(access.buffer()).second) {
+        continue;
+      }
+      const Address place = address(access);
+      if (place.along && place.along->kind == tile::TileDim::Kind::lanes)
+        tile::PrefetchOp::create(b_, place.buffer, place.offset, /*far=*/true);
+    }
+  }
+
+  // What the nest reads first is in cache already.
+  bool may_stream(const Access& write) const {
+    return machine_.streams(nest_.bytes_of(write).bound()) && nest_.serial == 0 && !nest_.reads(write.buffer());
+  }
+
   // A condition that is one for the whole task skips the value as well as the store.
   void write_guarded(tile::WriteOp write) {
     const Value condition = write.getCondition() ? tile_of(write.getCondition()) : Value();
@@ -244,9 +284,7 @@ class KernelWriter {
     Address place = address(access);
     place.mask = b_.both(place.mask, condition);
     const Extent bytes = nest_.bytes_of(access);
-    if (!place.along || place.mask || nest_.reads(access.buffer()) || nest_.serial != 0 ||
-        !machine_.streams(bytes.bound()))
-      return b_.store(value, place);
+    if (!place.along || place.mask || !may_stream(access)) return b_.store(value, place);
     if (machine_.streams(bytes.least())) return b_.store(value, place, /*is_streaming=*/true);
     const Value is_large = b_.map(ScalarOp::greater_equal, {b_.extent(bytes), b_.integer(machine_.streaming_bytes)});
     auto choice = mlir::scf::IfOp::create(b_, is_large, /*withElseRegion=*/true);

@@ -10,6 +10,9 @@
 namespace axle::lower {
 namespace {
 
+// A small temporary in a large slot may keep a large one out.
+constexpr std::int64_t most_waste = 4;
+
 struct Slot {
   Extent units = 0;  // of AXLE_ALIGNMENT bytes
   llvm::SmallVector<Extent> sizes;
@@ -62,9 +65,10 @@ void plan(tile::ProgramOp program) {
       if (slot_of.contains(temporary)) continue;
       const Extent units =
           Extent::ceil_div(most_in_any_strip(temporary) * size_of(tile::dtype_of(temporary)), AXLE_ALIGNMENT);
-      // The smallest free slot that is large enough, or else the largest.
+      // The smallest free slot that is large enough and not far too large, or else the next smaller one.
       auto found = free_by_size.lower_bound(units.bound());
-      if (found == free_by_size.end() && !free_by_size.empty()) --found;
+      if (found == free_by_size.end() || found->first > most_waste * units.bound())
+        found = found == free_by_size.begin() ? free_by_size.end() : std::prev(found);
       const std::size_t number = found == free_by_size.end() ? slots.size() : found->second;
       if (found == free_by_size.end()) {
         slots.emplace_back();
@@ -80,7 +84,11 @@ void plan(tile::ProgramOp program) {
     }
     for (const tile::TemporaryOp temporary : used) {
       const std::size_t number = slot_of[temporary];
-      if (last_use[temporary] == time) free_by_size.emplace(slots[number].units.bound(), number);
+      if (last_use[temporary] == time) {
+        // The slot that was used last is the likeliest to be in cache, so it goes before its equals.
+        const std::int64_t size = slots[number].units.bound();
+        free_by_size.emplace_hint(free_by_size.lower_bound(size), size, number);
+      }
     }
   }
 

@@ -17,6 +17,8 @@ using mlir::Value;
 constexpr std::int64_t inline_cost = 8;
 // A right operand this small stays in cache however its rows lie.
 constexpr std::int64_t unpacked_bytes = 128 << 10;
+// A copy of an operand costs too much if each element is used no more often than this.
+constexpr std::int64_t few_uses = 256;
 
 std::int64_t cost_behind(const Nest& nest, Value operand, AxisSet axes) {
   std::int64_t cost = 0;
@@ -102,7 +104,6 @@ class Preparer {
   }
 
   void prepare_fat() {
-    nest_.op.setFat(true);
     for (const Operand& operand : operands()) {
       const std::optional<Access> read = read_behind(operand.value);
       if (machine_.is_gpu()) {
@@ -110,22 +111,37 @@ class Preparer {
       } else if (operand.value == contraction_.right) {
         pack_right(operand, read);
       } else if (!read || read->op() != operand.value.getDefiningOp() ||
-                 (!read->is_in_panels() && !is_contiguous(*read, operand.innermost))) {
+                 (!read->is_in_panels() && !is_contiguous(*read, operand.innermost) &&
+                  !(is_contiguous(*read, contraction_.rows) && can_step_along_depth(*read, operand)))) {
         // These are read one element at a time, where even a cast costs as much as the dot.
         store(operand.value, Layout(operand.axes));
       }
     }
     erase_dead_ops(nest_.op);
+    nest_.op.setFat(true);
   }
 
   bool is_contiguous(const Access& read, AxisSet axes) const {
     return llvm::any_of(axes_in(axes), [&](int axis) { return nest_.is_contiguous(read, axis); });
   }
 
+  // Whether a tile may read an operand where it lies, although each step along the depth takes other cache lines.
+  bool can_step_along_depth(const Access& read, const Operand& operand) const {
+    if (chain_ || read.is_indirect()) return false;
+    const bool is_used_little = nest_.points(operand.reuse).bound() <= few_uses;
+    return llvm::any_of(axes_in(contraction_.depth), [&](int axis) {
+      const std::optional<Extent> stride = read.stride_along(nest_.variable(axis));
+      const std::int64_t size = size_of(tile::dtype_of(read.buffer()));
+      return stride &&
+             (stride->bound() * size <= friendly_stride ||
+              (is_used_little && stride->is_static() && stride->constant() * size % (4 * friendly_stride) != 0));
+    });
+  }
+
   void pack_right(Operand right, const std::optional<Access>& read) const {
     const int columns = lane_axis(nest_, contraction_);
     if (read && nest_.is_contiguous(*read, columns) &&
-        (read->is_in_panels() || nest_.length(columns) <= AXLE_PANEL ||
+        (read->is_in_panels() || nest_.length(columns) <= AXLE_PANEL || can_step_along_depth(*read, right) ||
          nest_.points(contraction_.depth | axis_bit(columns)).bound() <=
              unpacked_bytes / size_of(tile::dtype_of(read->buffer())))) {
       return;

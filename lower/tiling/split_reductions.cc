@@ -29,6 +29,11 @@ void separate_writes(tile::NestOp op) {
   op.erase();
 }
 
+constexpr std::int64_t small_result = 1 << 17;
+// This much of both operands of a dot with a small result stays in the second cache.
+constexpr std::int64_t deep_chunk = 1024;
+constexpr std::int64_t most_deep_parts = 64;
+
 class Splitter {
  public:
   explicit Splitter(const Machine& machine) : machine_(machine) {}
@@ -37,8 +42,10 @@ class Splitter {
     const Nest nest(op);
     if (nest.serial != 0) return split_scatter(nest);
     if (nest.folds.empty() && !nest.running_sum) return separate_writes(op);
-    // A fat nest with a result for each row and column has tasks enough, and its parts would be large.
-    if (const std::optional<Chain> chain = as_chain(nest); op.getFat() && (!chain || chain->values != 0)) return;
+    const std::optional<Chain> chain = as_chain(nest);
+    if (op.getFat() && !chain) return split_deep_dot(nest);
+    // Its parts would be large.
+    if (op.getFat() && chain->values != 0) return;
     const Schedule schedule = schedule_nest(nest, machine_);
     const Extent tiles = row_tiles(nest, schedule);
     Extent longest = 0;
@@ -61,6 +68,15 @@ class Splitter {
     return tiles;
   }
 
+  // Tasks that shared out a small result would each read all of a long operand.
+  void split_deep_dot(const Nest& nest) const {
+    if (machine_.is_gpu()) return;
+    const Extent depth = nest.points(nest.folds.front().axes);
+    const Extent results = nest.points(nest.grid);
+    const tile::NestOp needy = choose_at_call(nest.op, {{small_result, results}, {depth, 4 * deep_chunk}}).first;
+    if (needy) split_sweep(needy);
+  }
+
   // The least part of a row that is worth a task. Starting and merging parts costs about as much as a plain task.
   std::int64_t part_points(const Nest& nest, const Schedule& schedule) const {
     constexpr std::int64_t least_points = 64;
@@ -71,6 +87,11 @@ class Splitter {
   std::pair<Extent, Extent> chunk_and_parts(const Nest& nest, const Schedule& schedule, int axis, AxisSet loops) const {
     const std::int64_t step = schedule.axes[axis].step();
     const Extent rest = Extent::max(nest.points(loops & ~axis_bit(axis)), 1);
+    if (tile::NestOp(nest.op).getFat() && nest.nested.empty()) {
+      const Extent chunk =
+          Extent::max(Extent::ceil_div(nest.extent(axis), most_deep_parts), Extent::ceil_div(deep_chunk, rest));
+      return {chunk, Extent::min(Extent::ceil_div(nest.extent(axis), chunk), most_deep_parts)};
+    }
     const Extent least_steps = Extent::ceil_div(part_points(nest, schedule), rest * step);
     const Extent steps = Extent::ceil_div(nest.extent(axis) * row_tiles(nest, schedule), machine_.many_tasks * step);
     const Extent chunk = Extent::max(steps, least_steps) * step;

@@ -177,6 +177,47 @@ TEST_P(Structures, ALinearLayersLogitsAreNeverStored) {
   }
 }
 
+TEST_P(Structures, AttentionsGradientsNeedWorkspaceLinearInTokens) {
+  const Body body = [](Builder b) {
+    const std::vector<Dim> dims = {{"head", 12}, {"token", up_to(8192)}, {"depth", 64}};
+    const std::vector<Value> x = {b.input("q", DType::f32, dims), b.input("k", DType::f32, dims),
+                                  b.input("v", DType::f32, dims)};
+    const Dim keys = {"key", x[0].dim("token").extent};
+    const Value y = nn::attention(x[0], rename(x[1], "token", "key"), rename(x[2], "token", "key"), "depth", "key",
+                                  broadcast(b.iota(dims[1]), {keys}) >= b.iota(keys));
+    int number = 0;
+    for (const Value gradient : grad(sum(y * y), x)) b.output("d" + std::to_string(number++), gradient);
+  };
+  EXPECT_LE(structure_of(body, 8192).workspace_bytes, 4 * structure_of(body, 2048).workspace_bytes);
+}
+
+TEST_P(Structures, ALinearLayersLossAndGradientsTakeThreeDotsAndAStripOfLogits) {
+  const Body body = [](Builder b) {
+    const Value x = b.input("x", DType::f32, {{"batch", 16}, {"token", 64}, {"channel", 256}});
+    const Value w = b.param("w", DType::f32, {{"vocab", 50304}, {"channel", 256}});
+    const Value logits = dot(x, w, "channel");
+    const Value targets = b.input("targets", DType::i32, {{"batch", 16}, {"token", 64}});
+    const Value loss = mean(log(sum(exp(logits - max(logits, "vocab")), "vocab")) + max(logits, "vocab") -
+                            gather(logits, targets, "vocab"));
+    b.output("loss", loss);
+    b.output("dx", grad(loss, x));
+    b.output("dw", grad(loss, w));
+  };
+  // The fourth gives only the targets' logits.
+  EXPECT_EQ(count(dump(traced(body), Stage::fused), "tile.fold \"dot\""), 4);
+  EXPECT_LT(structure_of(body).workspace_bytes, 1024 * 50304 * 4 / 4);
+}
+
+TEST_P(Structures, AdamUpdatesAParamAndItsMomentsInPlaceInOneKernel) {
+  const Body body = [](Builder b) {
+    const Value w = b.param("w", DType::f32, {{"row", 4096}, {"column", 1000}});
+    optim::apply(b, {w}, {matrix(b, "gradient")}, optim::AdamW{});
+  };
+  EXPECT_LT(structure_of(body).workspace_bytes, 1 << 16);
+  // The other is the gradient's norm.
+  EXPECT_EQ(count(dump(traced(body), Stage::fused), "<4096000>"), 2);
+}
+
 TEST_P(Structures, ViewsCostNothing) {
   expect_one_kernel([](Builder b) {
     const Value x = rename(order(matrix(b, "x"), "column", "row"), "row", "key");
