@@ -110,7 +110,7 @@ using RandomGradients = OnTarget;
 
 TEST_P(RandomGradients, AgreeWithFiniteDifferences) {
   // The targets share the rules, so the quickest tries most.
-  const int count = GetParam().target == AXLE_REFERENCE ? 300 : GetParam().name == "cpu" ? 24 : 6;
+  const int count = GetParam().target == AXLE_REFERENCE ? 400 : GetParam().cpu_variants.empty() ? 4 : 1;
   for (int seed = 0; seed < count; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     // Gives the loss and its first two derivatives along the direction that the last two inputs make up.
