@@ -40,9 +40,12 @@ void require_utf8(std::string_view text, const std::string& name) {
 
 bool read_line(std::istream& in, std::string& line, const std::string& name) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (!std::getline(in, line)) return false;
+  if (in.peek() == EOF) return false;
+  line.clear();
+  char c = 0;
+  while (in.get(c) && c != '\n' && c != '\r') line += c;
+  if (c == '\r' && in.peek() == '\n') in.ignore();
   if (line.starts_with(byte_order_mark)) line.erase(0, byte_order_mark.size());
-  if (line.ends_with('\r')) line.pop_back();
   require_utf8(line, name);
   return true;
 }

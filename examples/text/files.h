@@ -13,7 +13,7 @@ namespace text {
 // Throws unless `text`, which errors call `name`, is UTF-8.
 void require_utf8(std::string_view text, const std::string& name);
 
-// The next line of UTF-8 text, without its byte order mark and line end. False at the end of the input.
+// The next line of UTF-8 text, without its byte order mark and its LF, CRLF or CR. False at the end of the input.
 bool read_line(std::istream& in, std::string& line, const std::string& name);
 
 // The path "-" is the standard input.

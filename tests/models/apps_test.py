@@ -80,7 +80,7 @@ class Applications(Application):
         tiny.save_word_pieces(self.folder)
         self.compare_ranking(self.folder, 48)
         self.assertEqual(self.output("rank", ".", "cat", input=""), "")
-        (self.folder / "old.txt").write_bytes(b"tea\ncaf\xe9\n")
+        (self.folder / "old.txt").write_bytes(b"tea\rcaf\xe9\n")
         self.assert_fails("rank", ["cat", "old.txt"], "old.txt, line 2 is not UTF-8 text")
         self.assert_fails("rank", ["cat", "absent.txt"], "cannot read absent.txt: No such file or directory")
         self.assert_fails("rank", ["cat", "."], "cannot read .: Is a directory")
