@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <span>
+#include <string_view>
 #include <utility>
 
 #include "runtime/cpu/machine.h"
@@ -55,16 +56,20 @@ class GivenWeights {
 
   bool has(const AxleTensorInfo& weight) const { return tensors_.contains(weight.name); }
 
+  bool may_be_missing(const AxleTensorInfo& weight) const {
+    return std::ranges::any_of(allowed_, [&](const std::string& scope) {
+      return scope.empty() || join({weight.name, "."}).starts_with(scope + ".");
+    });
+  }
+
   bool uses_initialiser(const AxleTensorInfo& weight) const {
     if (weight.initial.kind == AXLE_INITIAL_SEED && seed_ != 0) return true;
-    const auto holds_it = [&](const std::string& scope) {
-      return scope.empty() || join({weight.name, "."}).starts_with(scope + ".");
-    };
     return !has(weight) && weight.initial.kind != AXLE_INITIAL_NONE &&
-           (weight.kind == AXLE_STATE || std::ranges::any_of(allowed_, holds_it));
+           (weight.kind == AXLE_STATE || may_be_missing(weight));
   }
 
   std::uint64_t seed() const { return seed_; }
+  const std::string& label_of(const std::string& name) const { return tensors_.at(name).label; }
 
   const Given& find(const AxleTensorInfo& param) const {
     if (const auto found = tensors_.find(param.name); found != tensors_.end()) return found->second;
@@ -218,6 +223,47 @@ void load_state(const Given& given, const AxleTensorInfo& state, std::span<i64> 
   copy_corner(staged.data(), shape_of(dense).extents, out, bounds.extents, size_of(dtype_in(state)));
 }
 
+// Where trace/optim.cc keeps an optimiser's state.
+bool is_in_optimiser(std::string_view name) { return name.starts_with("optim."); }
+
+// A given tensor that is an optimiser's state, or empty. Under another name, state gives itself away by ending as
+// ours does, such as `exp_avg`, or by continuing the name of a trained param.
+std::string find_optimiser_state(std::span<const AxleTensorInfo> weights, const GivenWeights& given,
+                                 const std::set<std::string>& unused) {
+  std::set<std::string> endings;
+  std::vector<std::string> params;
+  for (const AxleTensorInfo& weight : weights) {
+    const std::string name = weight.name;
+    if (weight.kind == AXLE_UPDATED_PARAM) params.push_back("." + name + ".");
+    if (weight.kind != AXLE_STATE || !is_in_optimiser(name)) continue;
+    if (given.has(weight)) return name;
+    endings.insert(name.substr(name.rfind('.')));
+  }
+  const auto found = std::ranges::find_if(unused, [&](const std::string& name) {
+    const std::string path = "." + name;
+    return is_in_optimiser(name) || endings.contains(path.substr(path.rfind('.'))) ||
+           std::ranges::any_of(params, [&](const std::string& param) { return path.find(param) != std::string::npos; });
+  });
+  return found == unused.end() ? "" : *found;
+}
+
+// Weights with some of an optimiser's state resume a run, and state that started afresh would spoil it unseen.
+void check_resumes_whole(std::span<const AxleTensorInfo> weights, const GivenWeights& given,
+                         const std::set<std::string>& unused) {
+  const auto trains = [](const AxleTensorInfo& weight) {
+    return weight.kind == AXLE_STATE && is_in_optimiser(weight.name);
+  };
+  const auto missing = std::ranges::find_if(weights, [&](const AxleTensorInfo& weight) {
+    return weight.kind == AXLE_STATE && !given.has(weight) && !given.may_be_missing(weight);
+  });
+  if (missing == weights.end() || std::ranges::none_of(weights, trains)) return;
+  if (const std::string evidence = find_optimiser_state(weights, given, unused); !evidence.empty()) {
+    fail(AXLE_MISSING_WEIGHT,
+         {given.label_of(evidence), " belongs to a training run, but the state '", missing->name,
+          "' is missing; give all of the state, or allow it or its scope to be missing, and it starts afresh"});
+  }
+}
+
 std::vector<Buffer> load_initial_values(const AxleProgram& program, const GivenWeights& given) {
   std::vector<Buffer> values(program.weight_count);
   std::vector<i64> extents(program.function_count > 0 ? program.functions[0].state_extent_count : 0);
@@ -261,6 +307,7 @@ LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& opt
     if (weight.kind != AXLE_STATE && !given.uses_initialiser(weight)) check_fit(given.find(weight), weight);
     unused.erase(weight.name);
   }
+  check_resumes_whole(weights, given, unused);
   unused_.assign(unused.begin(), unused.end());
   initial_ = load_initial_values(program, given);
 

@@ -1,7 +1,7 @@
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
 set(traced "")
-foreach(source IN ITEMS small.cc awkward.cc counter.cc ${PROJECT_SOURCE_DIR}/examples/bigram.cc)
+foreach(source IN ITEMS small.cc awkward.cc counter.cc learner.cc ${PROJECT_SOURCE_DIR}/examples/bigram.cc)
   cmake_path(ABSOLUTE_PATH source)
   cmake_path(GET source STEM name)
   add_custom_command(OUTPUT ${name}.mlir COMMAND axle dump ${source} > ${name}.mlir DEPENDS axle ${source} VERBATIM)
@@ -18,7 +18,7 @@ add_library(applications OBJECT application.c application.cc)
 target_link_libraries(applications PRIVATE small union)
 
 foreach(suite IN ITEMS flags.Flags source.Sources run.Run run.Bench header.Header header.OlderCpus cmake.OutsideProject
-                       demo.Demo spills.Spills)
+                       checkpoint.Checkpoints demo.Demo spills.Spills)
   string(REPLACE "." "_test.py;${PROJECT_BINARY_DIR};" arguments ${suite})
   add_test(NAME tools.${suite} COMMAND Python3::Interpreter -B ${arguments} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(tools.${suite} PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped=")

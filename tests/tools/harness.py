@@ -18,7 +18,7 @@ SMALL, AWKWARD, BIGRAM, COUNTER = (
     BUILD / f"tests/tools/{name}.mlir" for name in ["small", "awkward", "bigram", "counter"]
 )
 
-STRUCT_CODES = {"F64": "d", "F32": "f", "I64": "q", "I32": "i", "BOOL": "?"}
+STRUCT_CODES = {"F64": "d", "F32": "f", "I64": "q", "I32": "i", "BOOL": "?", "BF16": "H"}
 SCALE = {"scale": ("F32", [3], [1, 10, 100])}
 
 
