@@ -26,6 +26,5 @@ add_subdirectory(tools)
 
 if(AXLE_BUILD_TESTS)
   enable_testing()
-  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

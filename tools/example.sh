@@ -8,6 +8,7 @@ declare -A usual_models=(
   [chat]=HuggingFaceTB/SmolLM2-135M-Instruct
   [rank]=sentence-transformers/all-MiniLM-L6-v2
   [translate]=google-t5/t5-small
+  [train]=$root/examples/models/small_gpt
 )
 
 usage() {
@@ -18,6 +19,7 @@ usage: tools/example.sh EXAMPLE [--model=HUB_NAME_OR_FOLDER] [--target=TARGET] [
   chat [MESSAGE]      answers messages              ${usual_models[chat]}
   rank QUERY [FILE]   ranks lines against a query   ${usual_models[rank]}
   translate [FILE]    translates lines of English   ${usual_models[translate]}
+  train TEXT FOLDER   trains a GPT on a text        a small new one; --model=${usual_models[complete]} fine-tunes
 
 tools/example.sh EXAMPLE --help lists an example's own options.
 END
@@ -48,13 +50,20 @@ while (($#)); do
   shift
 done
 
+if [[ $example == train && -n $settings ]]; then
+  echo "train takes no --set, since its result carries the config: copy ${usual_models[train]}," \
+    "edit config.json there, and give --model=THAT_FOLDER" >&2
+  exit 1
+fi
 if [[ -d $model ]]; then
   checkpoint=$(realpath -- "$model")
 else
   python_environment hub huggingface_hub==1.32.0
   checkpoint=$("$cache/hub/bin/python" "$root/tools/fetch.py" "$model")
 fi
-if [[ ! -f $checkpoint/config.json ]] || ! compgen -G "$(printf %q "$checkpoint")/*.safetensors" >/dev/null; then
+# Training can start from no weights, but only where the user has left them out.
+if [[ ! -f $checkpoint/config.json ]] ||
+  ! { [[ $example == train && -d $model ]] || compgen -G "$(printf %q "$checkpoint")/*.safetensors" >/dev/null; }; then
   echo "$model is not a checkpoint: it needs a config.json, and weights as safetensors" >&2
   exit 1
 fi

@@ -22,12 +22,8 @@ target_include_directories(app_support PUBLIC ..)
 target_compile_features(app_support PUBLIC cxx_std_20)
 target_link_libraries(app_support PUBLIC CLI11::CLI11 nlohmann_json::nlohmann_json PRIVATE PkgConfig::text_libraries)
 
-# Makes the program `name` if ${name}_checkpoint is set.
-function(add_app name model)
-  set(checkpoint "${${name}_checkpoint}")
-  if(checkpoint STREQUAL "")
-    return()
-  endif()
+# Makes the library `name` from a source in ../models, for a checkpoint's folder. Further arguments are settings.
+function(add_model name source checkpoint)
   set(options "")
   # Their names tell which outer scope the checkpoint has.
   file(GLOB weights "${checkpoint}/*.safetensors")
@@ -40,8 +36,16 @@ function(add_app name model)
   if(AXLE_APPS_SET OR ARGN)
     list(APPEND options SET ${ARGN} ${AXLE_APPS_SET})
   endif()
-  axle_add_model(${model} SOURCES ../models/${model}.cc CONFIG "${checkpoint}/config.json" TARGET ${AXLE_APPS_TARGET}
+  axle_add_model(${name} SOURCES ../models/${source}.cc CONFIG "${checkpoint}/config.json" TARGET ${AXLE_APPS_TARGET}
                  ${options})
+endfunction()
+
+# Makes the program `name` if ${name}_checkpoint is set.
+function(add_app name model)
+  if("${${name}_checkpoint}" STREQUAL "")
+    return()
+  endif()
+  add_model(${model} ${model} "${${name}_checkpoint}" ${ARGN})
   add_executable(${name} ${name}.cc)
   target_link_libraries(${name} PRIVATE ${model} app_support)
 endfunction()
@@ -57,3 +61,10 @@ add_app(complete gpt2)
 add_app(chat llama)
 add_app(rank bert pool_first_token=$<BOOL:${first_token}>)
 add_app(translate t5)
+add_app(train gpt2_training)
+if(TARGET train)
+  # A model of its own, so that its cache is no part of the checkpoints.
+  add_model(gpt2_writing gpt2 "${train_checkpoint}")
+  target_sources(train PRIVATE corpus.cc loss_curve.cc run_folder.cc)
+  target_link_libraries(train PRIVATE gpt2_writing)
+endif()

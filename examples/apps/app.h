@@ -47,10 +47,20 @@ class CommandLine : public CLI::App {
 
   template <class Model, class Session>
   Session open() const {
+    return open<Model, Session>(checkpoint);
+  }
+
+  template <class Model, class Session>
+  Session open(const std::string& path) const {
     AxleModelOptions files = {};
-    files.path = checkpoint.c_str();
-    files.threads = options_.threads;
-    const auto model = Model::load(files);
+    files.path = path.c_str();
+    return open<Model, Session>(files);
+  }
+
+  template <class Model, class Session>
+  Session open(AxleModelOptions weights) const {
+    weights.threads = options_.threads;
+    const auto model = Model::load(weights);
     require(model.status());
     auto session = Session::create(*model, options_);
     require(session.status());

@@ -29,7 +29,8 @@ struct Config {
         layers(b.option("n_layer", 12)),
         eps(b.option("layer_norm_epsilon", 1e-5)),
         activation(nn::activation_named(b.option("activation_function", "gelu_new"))),
-        tied(b.option("tie_word_embeddings", true)) {
+        tied(b.option("tie_word_embeddings", true)),
+        initialiser(init::normal(0, b.option("initializer_range", 0.02))) {
     b.require_option("model_type", "gpt2");
     b.require_option("scale_attn_weights", "true");
     b.require_option("scale_attn_by_inverse_layer_idx", "false");
@@ -39,6 +40,9 @@ struct Config {
   double eps;
   nn::Activation activation;
   bool tied;
+  init::Initialiser initialiser;
+  // Of the embeddings and of each branch's result. Only training sets it.
+  double dropout = 0;
 };
 
 // The attention of whole sequences, which keeps nothing between calls.
@@ -52,17 +56,19 @@ X block(Builder b, const Config& config, X x, auto attend) {
   const auto width = channel = config.width;
   const auto norm = [&](const char* name) { return nn::LayerNorm(b.scope(name), width, {.eps = config.eps}); };
   const auto dense = [&](const char* name, const auto& in, const auto& out, nn::Activation activation = {}) {
-    return nn::Dense(b.scope(name), in, out, {.activation = activation, .transposed = true});
+    return nn::Dense(b.scope(name), in, out,
+                     {.activation = activation, .transposed = true, .init = config.initialiser});
   };
+  const auto drop = [&](const auto& branch) { return nn::dropout(b, branch, config.dropout); };
 
   const auto fused = dense("attn.c_attn", width, hidden = 3 * width.size())(norm("ln_1")(x));
   const auto qkv =
       split(fused, hidden, role = 3, head = config.heads, depth = config.width / std::max(config.heads, 1));
   const auto mixed = attend(b.scope("attn"), at(qkv, role, 0), at(qkv, role, 1), at(qkv, role, 2));
-  x += dense("attn.c_proj", width, width)(merge(mixed, channel, head, depth));
+  x += drop(dense("attn.c_proj", width, width)(merge(mixed, channel, head, depth)));
 
   const auto wide = dense("mlp.c_fc", width, hidden = config.hidden, config.activation)(norm("ln_2")(x));
-  return x + dense("mlp.c_proj", hidden = config.hidden, width)(wide);
+  return x + drop(dense("mlp.c_proj", hidden = config.hidden, width)(wide));
 }
 
 // Ids [..., token] whose first has the position `start` give [..., token, channel].
@@ -70,8 +76,10 @@ X block(Builder b, const Config& config, X x, auto attend) {
 auto hidden_states(Builder root, const Config& config, auto ids, auto start, auto attend) {
   const Builder b = nn::optional_scope(root, "transformer");
   const auto width = channel = config.width;
-  auto x = nn::Embeddings(b.scope("wte"), vocab = config.vocab, width)(ids);
-  x += nn::PositionEmbedding(b.scope("wpe"), position = config.positions, width)(ids.dim(token), start);
+  auto x = nn::Embeddings(b.scope("wte"), vocab = config.vocab, width, {.init = config.initialiser})(ids);
+  x += nn::PositionEmbedding(b.scope("wpe"), position = config.positions, width, config.initialiser)(ids.dim(token),
+                                                                                                     start);
+  x = nn::dropout(b, x, config.dropout);
   for (int i = 0; i < config.layers; ++i) x = block(b.scope("h." + std::to_string(i)), config, x, attend);
   return x;
 }
@@ -82,7 +90,7 @@ auto logits(Builder root, const Config& config, auto x) {
   const auto width = channel = config.width;
   const nn::LayerNorm norm(b.scope("ln_f"), width, {.eps = config.eps});
   const Builder table = config.tied ? b.scope("wte") : root.scope("lm_head");
-  return nn::Dense(table, width, vocab = config.vocab, {.bias = false})(norm(x));
+  return nn::Dense(table, width, vocab = config.vocab, {.bias = false, .init = config.initialiser})(norm(x));
 }
 
 }  // namespace gpt2

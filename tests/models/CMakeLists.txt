@@ -3,6 +3,7 @@ set(complete_checkpoint ${CMAKE_CURRENT_SOURCE_DIR}/tiny/gpt2)
 set(chat_checkpoint ${CMAKE_CURRENT_SOURCE_DIR}/tiny/llama)
 set(rank_checkpoint ${CMAKE_CURRENT_SOURCE_DIR}/tiny/bert)
 set(translate_checkpoint ${CMAKE_CURRENT_SOURCE_DIR}/tiny/t5)
+set(train_checkpoint ${CMAKE_CURRENT_SOURCE_DIR}/tiny/gpt2)
 block()
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   # Most of their time to compile would go into optimising the parsers of flags and JSON.
@@ -17,6 +18,10 @@ add_library(hub_caller OBJECT ${PROJECT_SOURCE_DIR}/tools/bench/hub_caller.cc)
 target_compile_definitions(hub_caller PRIVATE MODEL=bert MODEL_HEADER="bert.h")
 target_link_libraries(hub_caller PRIVATE bert)
 
+add_custom_command(OUTPUT gradients.mlir COMMAND axle dump ${CMAKE_CURRENT_SOURCE_DIR}/gradients.cc > gradients.mlir
+                   DEPENDS axle gradients.cc VERBATIM)
+add_custom_target(traced_gradients ALL DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/gradients.mlir)
+
 # tools/test.sh makes this environment, which has PyTorch and `transformers`.
 find_program(AXLE_ORACLE_PYTHON python NO_DEFAULT_PATH
              PATHS $ENV{XDG_CACHE_HOME}/axle/oracles/bin $ENV{HOME}/.cache/axle/oracles/bin)
@@ -30,7 +35,8 @@ function(add_model_test suite)
                        ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools:${PROJECT_SOURCE_DIR}/tools)
 endfunction()
 
-foreach(suite IN ITEMS apps.Applications apps.Tokenizers random.Cpu random.Emulated random.Siblings)
+foreach(suite IN ITEMS apps.Applications apps.Tokenizers random.Cpu random.Emulated random.Siblings
+                       training.Cpu training.Emulated training.SmallGpt training.Train)
   add_model_test(${suite})
 endforeach()
 # These download real checkpoints, so they run only on request: tools/test.sh -C hub -R hub

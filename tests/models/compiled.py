@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 from harness import AXLE, ROOT
 
-DTYPES = {np.dtype(np.float32): 1, np.dtype(np.int32): 5}
+DTYPES = {np.dtype(np.float32): 1, np.dtype(np.int64): 4, np.dtype(np.int32): 5}
 
 
 class Tensor(ctypes.Structure):
@@ -50,6 +50,11 @@ class Session:
     def call(self, function, *ids, shape=None):
         """Takes integers, and gives floats of that shape, if any."""
         arrays = [np.array(values, np.int32) for values in ids] + ([np.empty(shape, np.float32)] if shape else [])
+        self.call_on(function, *arrays)
+        return arrays[-1] if shape else None
+
+    def call_on(self, function, *arrays):
+        """Takes the inputs and then the outputs."""
         extents = [np.array(array.shape, np.int64) for array in arrays]
         tensors = [
             Tensor(a.ctypes.data, DTYPES[a.dtype], a.ndim, e.ctypes.data) for a, e in zip(arrays, extents, strict=True)
@@ -59,4 +64,3 @@ class Session:
         self.run(
             "axle_call_host", self.session, ctypes.c_int64(position), (Tensor * count)(*tensors), ctypes.c_int64(count)
         )
-        return arrays[-1] if shape else None

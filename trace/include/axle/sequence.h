@@ -69,8 +69,9 @@ template <std::derived_from<Dim> Channel = Dim>
 class PositionEmbedding : public detail::Layer<Channel> {
  public:
   PositionEmbedding(Builder b, const Dim& position, const Channel& channel,
+                    const init::Initialiser& initialiser = init::normal(),
                     detail::Source at = detail::Source::current())
-      : detail::Layer<Channel>(channel), weight_(b.param<f32>({"weight", at}, {position, channel})) {}
+      : detail::Layer<Channel>(channel), weight_(b.param<f32>({"weight", at}, initialiser, {position, channel})) {}
 
   template <std::derived_from<Dim> Token = Dim, MapOperand Offset = int>
   auto operator()(const Token& token, const Offset& offset = 0, detail::Source at = detail::Source::current()) const {
