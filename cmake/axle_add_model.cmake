@@ -1,4 +1,4 @@
-# axle_add_model(NAME SOURCES files... [TARGET cpu|cuda|cuda-emulated] [MODEL name] [PRECISION f32]
+# axle_add_model(NAME SOURCES files... [TARGET cpu|cuda|cuda-emulated] [MODEL name] [PRECISION f32|bf16|f16|int8]
 #                [CONFIG config.json] [WEIGHTS file_or_folder] [SET key=value...] [CPU variants...])
 #
 # Makes the static library NAME from a model. What links it can include NAME.h, and gets the runtime too.

@@ -59,6 +59,7 @@ add_library(
   codegen/tile_lowering.cc
   codegen/tile_memory.cc
   codegen/tile_prefix.cc
+  codegen/word_products.cc
   compiler.cc
   cpu/cpu.cc
   cuda/block_dot.cc
@@ -77,6 +78,7 @@ add_library(
   fusion/group.cc
   fusion/in_place.cc
   fusion/loop_space.cc
+  fusion/pack_words.cc
   fusion/pieces.cc
   fusion/plan.cc
   fusion/serial_nests.cc
@@ -91,6 +93,7 @@ add_library(
   passes/inline_composites.cc
   passes/insert_checks.cc
   passes/mine_strips.cc
+  passes/set_precision.cc
   passes/simplify.cc
   passes/tensor_builder.cc
   passes/sink_gathers.cc

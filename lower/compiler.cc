@@ -80,7 +80,7 @@ std::string to_text(Printable&& printable, Arguments... arguments) {
 
 std::string to_text(mlir::ModuleOp module) { return to_text(module, mlir::OpPrintingFlags().enableDebugInfo()) + "\n"; }
 
-absl::StatusOr<std::vector<std::unique_ptr<Backend>>> backends_for(const Options& options) {
+absl::StatusOr<std::vector<std::unique_ptr<Backend>>> backends_for(const Options& options, mlir::ModuleOp fused) {
   std::vector<std::unique_ptr<Backend>> backends;
   if (options.target == AXLE_REFERENCE) {
     return absl::InvalidArgumentError(
@@ -92,9 +92,11 @@ absl::StatusOr<std::vector<std::unique_ptr<Backend>>> backends_for(const Options
   }
   for (const std::string& variant :
        options.cpu_variants.empty() ? std::vector{host_cpu_variant()} : options.cpu_variants) {
-    auto backend = cpu_backend(variant);
+    auto backend = cpu_backend(variant, fused);
     if (!backend.ok()) return backend.status();
-    const auto is_same = [&](const std::unique_ptr<Backend>& other) { return other->variant() == variant; };
+    const auto is_same = [&](const std::unique_ptr<Backend>& other) {
+      return other->variant() == (*backend)->variant();
+    };
     if (llvm::none_of(backends, is_same)) backends.push_back(*std::move(backend));
   }
   return backends;
@@ -104,7 +106,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Backend>>> backends_for(const Options
 class Compilation {
  public:
   Compilation(mlir::ModuleOp source, const Options& options, std::optional<Stage> stop)
-      : options_(options), pipeline_(options), stop_(stop), fused_(source.clone()), program_(source, options.target) {
+      : options_(options), pipeline_(options), stop_(stop), fused_(source.clone()) {
     mlir::MLIRContext& context = *source.getContext();
     context.loadDialect<tile::TileDialect, mlir::arith::ArithDialect, mlir::cf::ControlFlowDialect,
                         mlir::func::FuncDialect, mlir::gpu::GPUDialect, mlir::LLVM::LLVMDialect,
@@ -118,9 +120,11 @@ class Compilation {
   }
 
   absl::StatusOr<std::string> run() {
-    if (absl::Status status = pipeline_.to_fused(*fused_, program_); !status.ok()) return status;
+    if (absl::Status status = pipeline_.to_primitives(*fused_); !status.ok()) return status;
+    Program program(*fused_, options_.target);
+    if (absl::Status status = pipeline_.to_fused(*fused_, program); !status.ok()) return status;
     if (stop_ == Stage::fused) return to_text(*fused_);
-    const auto backends = backends_for(options_);
+    const auto backends = backends_for(options_, *fused_);
     if (!backends.ok()) return backends.status();
     std::vector<VariantCode> variants;
     for (const std::unique_ptr<Backend>& backend : *backends) {
@@ -134,11 +138,11 @@ class Compilation {
       if (!code.ok()) return code.status();
       if (stop_ == Stage::llvm) return to_text(code->device ? *code->device : *code->host, nullptr);
       if (stop_ == Stage::ptx) return emit_ptx(*code->device, "sm_80");
-      if (absl::Status status = backend->embed(*code, program_); !status.ok()) return status;
+      if (absl::Status status = backend->embed(*code, program); !status.ok()) return status;
       if (stop_ == Stage::assembly) return emit_file(*code->host, backend->host(), llvm::CodeGenFileType::AssemblyFile);
       variants.push_back({backend->variant(), *std::move(code)});
     }
-    return emit_file(*link_program(program_.get(), std::move(variants)), baseline_processor(),
+    return emit_file(*link_program(program.get(), std::move(variants)), baseline_processor(),
                      llvm::CodeGenFileType::ObjectFile);
   }
 
@@ -147,7 +151,6 @@ class Compilation {
   Pipeline pipeline_;
   std::optional<Stage> stop_;
   OwnedModule fused_;
-  Program program_;
   llvm::LLVMContext llvm_;
 };
 

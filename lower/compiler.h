@@ -16,6 +16,8 @@ enum class Stage { axle, fused, tiles, kernels, llvm, assembly, ptx };
 
 struct Options {
   AxleTarget target = AXLE_CPU;
+  // f32, bf16, f16 or i8.
+  DType precision = DType::f32;
   // The CPU variants to generate, the fastest first. Empty means the best one that this machine runs.
   std::vector<std::string> cpu_variants;
   // Verify the IR after every pass, and not only on entry.

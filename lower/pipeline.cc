@@ -57,11 +57,12 @@ absl::Status Pipeline::to_primitives(mlir::ModuleOp module) const {
   passes.add("inline-composites", inline_composites);
   passes.add("expand-gradients", expand_gradients);
   passes.add("erase-dead-ops", erase_dead_ops);
+  passes.add("set-precision", set_precision, options_);
+  passes.add("erase-dead-ops", erase_dead_ops);
   return passes.run();
 }
 
 absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
-  if (absl::Status status = to_primitives(module); !status.ok()) return status;
   Passes passes(module, options_);
   passes.add_cse();
   // Simplifying may remove the elements that would fail, so checks come first.
@@ -74,6 +75,8 @@ absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
   passes.add_cse();
   passes.add("chain-dots", chain_dots);
   passes.add("simplify", simplify);
+  passes.add_cse();
+  passes.add("pack-words", pack_words, program);
   passes.add_cse();
   passes.add("separate-scores", separate_scores);
   passes.add("erase-dead-ops", erase_dead_ops);

@@ -13,7 +13,7 @@ class Pipeline {
 
   // All that the reference target shares with the others.
   absl::Status to_primitives(mlir::ModuleOp module) const;
-  // From Stage::axle. The result serves every target.
+  // From those. The result serves every CPU variant.
   absl::Status to_fused(mlir::ModuleOp module, Program& program) const;
   absl::Status to_tiles(mlir::ModuleOp module, const Backend& backend) const;
   absl::Status to_kernels(mlir::ModuleOp module, const Backend& backend) const;

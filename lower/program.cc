@@ -65,6 +65,7 @@ void Program::add_weights(mlir::ModuleOp module) {
   for (ir::WeightOp weight : module.getOps<ir::WeightOp>()) {
     const AxleWeightKind as_param = updated.contains(weight.getName()) ? AXLE_UPDATED_PARAM : AXLE_READ_ONLY;
     add(weight.getName(), weight.getType().getValue(), weight.getState() ? AXLE_STATE : as_param);
+    weights_.back().flags = static_cast<std::int64_t>(weight.getFlags());
     if (const auto fields = weight.getInitial())
       weights_.back().initial = {static_cast<std::int64_t>((*fields)[0]), (*fields)[1], (*fields)[2]};
   }
@@ -122,8 +123,9 @@ AxleTensorInfo Program::describe(std::string_view name, const TensorType& type, 
   for (const Dim& dim : type.dims) {
     axes.push_back({keep(dim.name), dim.size(), dim.extent.is_static() ? -1 : position_in(dynamic, dim.extent)});
   }
-  return {keep(name), static_cast<std::int64_t>(type.dtype), std::ssize(axes), keep(axes), nullptr, 0, AXLE_READ_ONLY,
-          {}};
+  return {
+      keep(name), static_cast<std::int64_t>(type.dtype), std::ssize(axes), keep(axes), nullptr, 0, AXLE_READ_ONLY, {},
+      0};
 }
 
 std::int64_t Program::add_check(mlir::Operation* op) {

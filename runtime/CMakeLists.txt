@@ -7,6 +7,7 @@ add_library(axle_runtime STATIC
   initial.cc
   model.cc
   panels.cc
+  quantise.cc
   session.cc
   shape.cc
   state.cc

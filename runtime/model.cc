@@ -19,6 +19,7 @@
 #include "runtime/files/safetensors.h"
 #include "runtime/initial.h"
 #include "runtime/panels.h"
+#include "runtime/quantise.h"
 #include "runtime/shape.h"
 
 namespace axle::runtime {
@@ -203,6 +204,36 @@ void add_loading_jobs(const GivenWeights& given, const AxleTensorInfo& param, st
   }
 }
 
+// A quantised param as it would be declared, if floats are given for it or come from its initialiser.
+std::optional<AxleTensorInfo> as_floats(const GivenWeights& given, AxleTensorInfo param) {
+  if (part_count(param) == 1 || (!given.uses_initialiser(param) && given.find(param).dtype == DType::i8))
+    return std::nullopt;
+  param.dtype = AXLE_F32;
+  param.paneled = param.flags = 0;
+  return param;
+}
+
+// `parts` starts at the matrix, and `out` has a place for each.
+void load_quantised(const GivenWeights& given, const AxleTensorInfo* parts, std::vector<std::byte*> out) {
+  if (const std::optional<AxleTensorInfo> floats = as_floats(given, parts[0])) {
+    const Buffer values = allocate_host(bytes_of(*floats));
+    load_param(given, *floats, values.data());
+    return lay_out(parts[0], out[0], [&](std::byte* levels) {
+      out[0] = levels;
+      quantise(parts, reinterpret_cast<float*>(values.data()), out);
+    });
+  }
+  // What others quantised has only scales.
+  const bool is_plain = out.size() > 2 && !given.has(parts[2]) && !given.has(parts[3]);
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    if (i < 2 || !is_plain) {
+      load_param(given, parts[i], out[i]);
+    } else {
+      std::fill_n(reinterpret_cast<float*>(out[i]), bytes_of(parts[i]) / sizeof(float), i == 2 ? 1 : 0);
+    }
+  }
+}
+
 // Given state may be shorter than its bounds. `extents` are as in AXLE_STATE_EXTENTS, and learn from it.
 void load_state(const Given& given, const AxleTensorInfo& state, std::span<i64> extents, std::byte* out) {
   std::vector<AxleAxisInfo> axes(state.axes, state.axes + state.rank);
@@ -304,7 +335,8 @@ LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& opt
     if (weight.kind == AXLE_READ_ONLY)
       size = offsets_.back() + (weight.paneled == 0 ? bytes_of(weight) : packed_bytes(weight));
     if (weight.data != nullptr || weight.kind == AXLE_STATE_EXTENTS) continue;
-    if (weight.kind != AXLE_STATE && !given.uses_initialiser(weight)) check_fit(given.find(weight), weight);
+    if (weight.kind != AXLE_STATE && (weight.flags & AXLE_DERIVED) == 0 && !given.uses_initialiser(weight))
+      check_fit(given.find(weight), as_floats(given, weight).value_or(weight));
     unused.erase(weight.name);
   }
   check_resumes_whole(weights, given, unused);
@@ -314,9 +346,14 @@ LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& opt
   Buffer host = allocate_host(size);
   std::vector<std::function<void()>> jobs;
   for (std::size_t i = 0; i < weights.size(); ++i) {
-    if (weights[i].kind != AXLE_READ_ONLY) continue;
+    if (weights[i].kind != AXLE_READ_ONLY || (weights[i].flags & AXLE_DERIVED) != 0) continue;
     std::byte* out = host.data() + offsets_[i];
-    if (weights[i].data == nullptr) {
+    if (part_count(weights[i]) > 1) {
+      std::vector<std::byte*> places;
+      for (const i64 offset : std::span(offsets_).subspan(i, part_count(weights[i])))
+        places.push_back(host.data() + offset);
+      jobs.emplace_back([&given, parts = &weights[i], places] { load_quantised(given, parts, places); });
+    } else if (weights[i].data == nullptr) {
       add_loading_jobs(given, weights[i], out, jobs);
     } else {
       std::copy_n(static_cast<const std::byte*>(weights[i].data), bytes_of(weights[i]), out);

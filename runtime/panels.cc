@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "runtime/shape.h"
 
@@ -10,9 +11,15 @@ namespace {
 
 // The param as [outer, columns, inner].
 struct Panels {
-  explicit Panels(const AxleTensorInfo& param) : element(size_of(dtype_in(param))) {
+  explicit Panels(const AxleTensorInfo& param)
+      : element(size_of(dtype_in(param))), in_words((param.flags & AXLE_IN_WORDS) != 0) {
     for (i64 i = 0; i < param.rank; ++i)
       (i + 1 < param.paneled ? outer : i + 1 > param.paneled ? inner : columns) *= param.axes[i].size;
+    // Words that lie along rows are ordinary elements.
+    if (in_words && inner > 1) {
+      inner /= word / std::exchange(element, word);
+      in_words = false;
+    }
   }
 
   i64 count() const { return (columns + AXLE_PANEL - 1) / AXLE_PANEL; }
@@ -25,7 +32,10 @@ struct Panels {
       for (i64 o = 0; o < outer; ++o) {
         const i64 first = (o * columns + panel * AXLE_PANEL) * inner;
         const i64 packed = (panel * outer + o) * inner * AXLE_PANEL;
-        if (inner == 1) move(first * Element, packed * Element, width * Element);
+        constexpr i64 run = std::max<i64>(word / Element, 1);
+        for (i64 j = 0; in_words && j < width; ++j)
+          move((first + j) * Element, (packed - o % run * AXLE_PANEL + j * run + o % run) * Element, Element);
+        if (inner == 1 && !in_words) move(first * Element, packed * Element, width * Element);
         // Rows far apart evict one another, so each cache line of a row is used up at once.
         constexpr i64 line = 64 / Element;
         for (i64 start = 0; inner > 1 && start < inner; start += line) {
@@ -47,7 +57,10 @@ struct Panels {
     if (element == 8) for_each<8>(move);
   }
 
+  static constexpr i64 word = 4;
+
   i64 element;
+  bool in_words;
   i64 outer = 1;
   i64 columns = 1;
   i64 inner = 1;

@@ -67,7 +67,8 @@ class DescriptorWriter {
       });
       return record({text(info.name), number(info.dtype), number(info.rank), axes,
                      info.data != nullptr ? bytes(info.data, size) : null(), number(info.paneled), number(info.kind),
-                     number(info.initial.kind), real(info.initial.first), real(info.initial.second)});
+                     number(info.initial.kind), real(info.initial.first), real(info.initial.second),
+                     number(info.flags)});
     });
   }
 

@@ -8,6 +8,7 @@
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
 #include "lower/codegen/shuffles.h"
+#include "lower/codegen/word_products.h"
 
 namespace axle::lower {
 namespace {
@@ -155,7 +156,8 @@ void TileLowering::lower_multiply_add(tile::MultiplyAddOp op) {
       llvm::append_range(inner, point);
       const Value x = slice(op.getLeft(), inner, lanes);
       const Value y = slice(op.getRight(), inner, lanes);
-      sum = is_float(dtype) && features_.fma
+      sum = op.getWords() ? emit_word_products(b, x, y, sum, features_)
+            : is_float(dtype) && features_.fma
                 ? mlir::math::FmaOp::create(b, x, y, sum)
                 : apply({ScalarOp::add, dtype, dtype}, {apply({ScalarOp::multiply, dtype, dtype}, {x, y}), sum});
     }

@@ -11,6 +11,7 @@
 #include "lower/codegen/llvm.h"
 #include "lower/codegen/tile_lowering.h"
 #include "lower/compiler.h"
+#include "lower/tiling/reducer.h"
 
 namespace axle::lower {
 namespace {
@@ -23,20 +24,43 @@ struct Variant {
   std::int64_t vector_bytes;
   std::int64_t vector_registers;
   MathFeatures math;
+  // For LLVM, beyond those of the CPU.
+  const char* features = "";
+  // The variant that is as fast for a model with no dot that these features serve.
+  const char* plainer = nullptr;
 };
 
 #ifdef __aarch64__
 constexpr std::array variants = {Variant{"aarch64", "generic", "", 16, 32, {.fma = true}}};
 #else
+#define AXLE_V3 "avx2 fma f16c bmi bmi2 lzcnt movbe"
+#define AXLE_V4 "avx512f avx512bw avx512cd avx512dq avx512vl"
+// clang-format off
 constexpr std::array variants = {
-    Variant{
-        "x86-64-v4", "x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl", 64, 32, {.fma = true, .avx512 = true}},
-    Variant{"x86-64-v3", "x86-64-v3", "avx2 fma f16c bmi bmi2 lzcnt movbe", 32, 16, {.fma = true}},
-    Variant{"x86-64-v2", "x86-64-v2", "", 16, 16, {}},
+    Variant{"x86-64-v4-bf16", "x86-64-v4", AXLE_V4 " avx512vnni avx512bf16", 64, 32,
+            {.fma = true, .avx512 = true, .bf16_dot = true, .int8_dot = true, .x86_vector_bits = 512},
+            "+avx512vnni,+avx512bf16", "x86-64-v4-vnni"},
+    Variant{"x86-64-v4-vnni", "x86-64-v4", AXLE_V4 " avx512vnni", 64, 32,
+            {.fma = true, .avx512 = true, .int8_dot = true, .x86_vector_bits = 512}, "+avx512vnni", "x86-64-v4"},
+    Variant{"x86-64-v4", "x86-64-v4", AXLE_V4, 64, 32, {.fma = true, .avx512 = true, .x86_vector_bits = 512}},
+    Variant{"x86-64-v3-vnni", "x86-64-v3", AXLE_V3 " avxvnni", 32, 16,
+            {.fma = true, .int8_dot = true, .x86_vector_bits = 256}, "+avxvnni", "x86-64-v3"},
+    Variant{"x86-64-v3", "x86-64-v3", AXLE_V3, 32, 16, {.fma = true, .x86_vector_bits = 256}},
+    Variant{"x86-64-v2", "x86-64-v2", "", 16, 16, {.x86_vector_bits = 128}},
 };
+// clang-format on
 #endif
 
-Processor processor_of(const Variant& variant) { return {llvm::sys::getProcessTriple(), variant.cpu, ""}; }
+Processor processor_of(const Variant& variant) {
+  return {llvm::sys::getProcessTriple(), variant.cpu, variant.features};
+}
+
+bool has_word_dot(mlir::ModuleOp fused, DType sum) {
+  const auto visit = [&](tile::FoldOp fold) {
+    return mlir::WalkResult(mlir::failure(multiplies_words(fold) && tile::dtype_of(fold.getResult(0)) == sum));
+  };
+  return fused.walk(visit).wasInterrupted();
+}
 
 class CpuBackend final : public Backend {
  public:
@@ -121,8 +145,11 @@ std::string host_cpu_variant() {
 
 Processor baseline_processor() { return processor_of(variants.back()); }
 
-absl::StatusOr<std::unique_ptr<Backend>> cpu_backend(std::string_view variant) {
+absl::StatusOr<std::unique_ptr<Backend>> cpu_backend(std::string_view variant, mlir::ModuleOp fused) {
   const auto* found = llvm::find_if(variants, [&](const Variant& known) { return known.name == variant; });
+  if (found != variants.end() && found->plainer != nullptr &&
+      !has_word_dot(fused, found->math.bf16_dot ? DType::f32 : DType::i32))
+    return cpu_backend(found->plainer, fused);
   if (found != variants.end()) return std::make_unique<CpuBackend>(*found);
   return absl::InvalidArgumentError("unknown CPU variant '" + std::string(variant) + "'; the variants are " +
                                     llvm::join(all_cpu_variants(), ", "));

@@ -13,6 +13,7 @@ namespace axle::lower {
 // What every machine of this architecture runs.
 Processor baseline_processor();
 
-absl::StatusOr<std::unique_ptr<Backend>> cpu_backend(std::string_view variant);
+// For that variant, or for a plainer one that runs these nests as fast.
+absl::StatusOr<std::unique_ptr<Backend>> cpu_backend(std::string_view variant, mlir::ModuleOp fused);
 
 }  // namespace axle::lower

@@ -50,9 +50,10 @@ class Axle_ValueOp<string mnemonic, list<Trait> traits = [Pure]> : Axle_Op<mnemo
 
 def Axle_WeightOp : Axle_Op<"weight", [HasParent<"::mlir::ModuleOp">]> {
   let summary = "declares a param of the model, or state";
-  let description = [{ `initial` has the three fields of an AxleInitial. }];
+  let description = [{ `initial` has the three fields of an AxleInitial, and `flags` are of AxleWeightFlag. }];
   let arguments = (ins StrAttr:$name, TypeAttrOf<Axle_Tensor>:$type, UnitAttr:$state,
-                       OptionalAttr<ConfinedAttr<DenseF64ArrayAttr, [DenseArrayCount<3>]>>:$initial);
+                       OptionalAttr<ConfinedAttr<DenseF64ArrayAttr, [DenseArrayCount<3>]>>:$initial,
+                       DefaultValuedAttr<I64Attr, "0">:$flags);
   let assemblyFormat = "(`state` $state^)? $name (`initial` $initial^)? `:` $type attr-dict";
 }
 
@@ -231,6 +232,24 @@ def Axle_ExpDotOp : Axle_Op<"exp_dot", [Pure, AllTypesMatch<["shift", "sum", "we
   let arguments = (ins Axle_Tensor:$input, Axle_Tensor:$values, StrArrayAttr:$axes);
   let results = (outs Axle_Tensor:$shift, Axle_Tensor:$sum, Axle_Tensor:$weighted);
   let assemblyFormat = "$input `,` $values `over` $axes attr-dict `:` type(operands) `->` qualified(type($sum))";
+}
+
+def Axle_PackOp : Axle_ValueOp<"pack"> {
+  let summary = "each four bytes of the input, along the result's last axis, as an i32 word";
+  let arguments = (ins Axle_Tensor:$input);
+  let assemblyFormat = "$input attr-dict `:` functional-type($input, $result)";
+  let hasVerifier = 0;
+}
+
+def Axle_WordDotOp : Axle_ValueOp<"word_dot"> {
+  let summary = "the dot of the elements that two tensors of words hold";
+  let description = [{
+    With two inputs, those are bf16 if the result is f32. Otherwise they are i8, and 128 is added to those on the right.
+    With four, each i32 sum along the last of `axes` is first lessened by the third and multiplied by the fourth.
+  }];
+  let arguments = (ins Variadic<Axle_Tensor>:$inputs, StrArrayAttr:$axes);
+  let assemblyFormat = "$inputs `over` $axes attr-dict `:` functional-type($inputs, $result)";
+  let hasVerifier = 0;
 }
 
 def Axle_StripsOp : Axle_Op<"strips", [RecursiveMemoryEffects, SingleBlockImplicitTerminator<"YieldOp">,

@@ -216,7 +216,8 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
   llvm::StringSet<> arguments;
   llvm::StringSet<> updated;
   const auto verify_op = [&](Operation* op) -> LogicalResult {
-    if (!mlir::isa<AxleDialect>(op->getDialect()) || mlir::isa<CheckOp, ExpSumOp, ExpDotOp, StripsOp>(op)) {
+    if (!mlir::isa<AxleDialect>(op->getDialect()) ||
+        mlir::isa<CheckOp, ExpSumOp, ExpDotOp, StripsOp, PackOp, WordDotOp>(op)) {
       return op->emitOpError("cannot be written in a model");
     }
     if (mlir::isa<InputOp, OutputOp>(op)) {
@@ -253,6 +254,7 @@ LogicalResult verify_model(mlir::ModuleOp module) {
   llvm::StringMap<mlir::Type> weights;
   for (WeightOp weight : module.getOps<WeightOp>()) {
     if (!weights.try_emplace(weight.getName(), weight.getType()).second) return weight.emitOpError("repeats a name");
+    if (weight.getFlags() != 0) return weight.emitOpError("cannot have flags in a model");
   }
   llvm::StringSet<> functions;
   for (Operation& op : module.getOps()) {

@@ -87,8 +87,8 @@ Value Builder::where(Value mask, Value x, Value otherwise) {
   return mask ? map(ScalarOp::where, {mask, x, otherwise}) : x;
 }
 
-Value Builder::multiply_add(Value a, Value b, Value sum) {
-  return MultiplyAddOp::create(*this, sum.getType(), a, b, sum);
+Value Builder::multiply_add(Value a, Value b, Value sum, bool words) {
+  return MultiplyAddOp::create(*this, sum.getType(), a, b, sum, words);
 }
 
 Value Builder::iota(const TileDim& dim, DType dtype) {

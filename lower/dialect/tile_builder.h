@@ -28,7 +28,7 @@ class Builder : public mlir::ImplicitLocOpBuilder {
   mlir::Value where(mlir::Value mask, mlir::Value x, mlir::Value otherwise);
 
   // `sum` plus the products, added up over the unrolled dims that `sum` lacks.
-  mlir::Value multiply_add(mlir::Value a, mlir::Value b, mlir::Value sum);
+  mlir::Value multiply_add(mlir::Value a, mlir::Value b, mlir::Value sum, bool words = false);
 
   mlir::Value iota(const TileDim& dim, DType dtype);
   // x with these dims too.

@@ -216,9 +216,10 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
 
 def Tile_MultiplyAddOp : Tile_Op<"multiply_add", [Pure, AllTypesMatch<["sum", "result"]>]> {
   let summary = "`sum` plus the products, one after another along the unrolled dims that it lacks";
-  let arguments = (ins Tile_Value:$left, Tile_Value:$right, Tile_Value:$sum);
+  let description = [{ With `words`, each product is that of two words of an axle.word_dot. }];
+  let arguments = (ins Tile_Value:$left, Tile_Value:$right, Tile_Value:$sum, UnitAttr:$words);
   let results = (outs Tile_Value:$result);
-  let assemblyFormat = "$left `,` $right `to` $sum attr-dict `:` type($left) `,` type($right) `,` type($sum)";
+  let assemblyFormat = "(`words` $words^)? $left `,` $right `to` $sum attr-dict `:` type($left) `,` type($right) `,` type($sum)";
 }
 
 def Tile_PrefixOp : Tile_Op<"prefix", [Pure, AllTypesMatch<["input", "result"]>]> {

@@ -26,6 +26,8 @@ struct Storage {
   bool is_written = true;
   // The axis that is cut into panels, as in AxleTensorInfo.
   std::optional<std::size_t> paneled = std::nullopt;
+  // If so, how many elements along the other axis stay together.
+  std::int64_t word = 1;
 };
 
 // The sum of indices times strides.
@@ -90,6 +92,14 @@ class NestWriter {
       place.strides.append(within.strides);
       return write(computed, target, place);
     });
+  }
+
+  // The buffer holds words, and takes their parts.
+  void pack(ir::PackOp op, const Position& position, const Storage& words) {
+    const Value x = op.getInput();
+    TensorType layout = {ir::type_of(x).dtype, words.layout->dims};
+    layout.dims.back() = *ir::type_of(x).find(layout.dims.back().name);
+    write(element(x, position), words, address(x, position, {words.buffer, &layout}));
   }
 
   // Puts a strip in its place among the loop's results, or adds it to the sum so far.
@@ -170,6 +180,15 @@ class NestWriter {
       return address;
     }
     const auto axis = static_cast<std::ptrdiff_t>(*storage.paneled);
+    if (storage.word > 1) {
+      const auto add = [&](int along, std::int64_t width, const Extent& outer, std::int64_t inner) {
+        address.add(b_.map(ScalarOp::divide, {index(along), b_.integer(width)}), outer);
+        address.add(b_.map(ScalarOp::remainder, {index(along), b_.integer(width)}), inner);
+      };
+      add(in_layout[axis], AXLE_PANEL, dims[1 - axis].extent * AXLE_PANEL, storage.word);
+      add(in_layout[1 - axis], storage.word, storage.word * AXLE_PANEL, 1);
+      return address;
+    }
     Index start = group_.indices[in_layout[axis]];
     // A last loop is kept apart from where it starts, so that the access is seen to be contiguous along it.
     const std::optional<int> run = group_.run_within(start, AXLE_PANEL);
@@ -242,6 +261,7 @@ class NestWriter {
       const Value term = b_.where(b_.map(ScalarOp::equal, {inputs[0], zero}), zero, b_.multiply(inputs[0], inputs[1]));
       return create_fold(b_, dot_reducer, term, axes).getStates();
     }
+    if (auto dot = mlir::dyn_cast<ir::WordDotOp>(op)) return {word_dot(dot, inputs, axes, input_position)};
     if (mlir::isa<ir::ExpDotOp>(op)) inputs.insert(inputs.begin() + 1, b_.real(1, tile::dtype_of(inputs[0])));
     auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
     if (!reduce) return create_fold(b_, exp_sum_reducer, inputs, axes).getStates();
@@ -250,6 +270,20 @@ class NestWriter {
       inputs.push_back(b_.cast(index(along), DType::i32));
     }
     return {create_fold(b_, name_of(reduce.getKind()), inputs, axes).getStates().back()};
+  }
+
+  Value word_dot(ir::WordDotOp dot, llvm::ArrayRef<Value> inputs, llvm::SmallVector<Value> axes,
+                 const Position& position) {
+    const bool has_bytes = inputs.size() > 2 || ir::type_of(dot).dtype == DType::i32;
+    const int words = index_along(dot.getInputs()[0], position, ir::names_in(dot.getAxes()).back());
+    const Value innermost = axes_[std::countr_zero(group_.loops_of(Position{words}))];
+    const Value sum =
+        create_fold(b_, has_bytes ? i8_dot_reducer : bf16_dot_reducer, inputs.take_front(2), innermost).getResult(0);
+    if (inputs.size() == 2) return sum;
+    const Value block = b_.cast(b_.subtract(sum, inputs[2]), DType::f32);
+    llvm::erase(axes, innermost);
+    return axes.empty() ? b_.multiply(block, inputs[3])
+                        : create_fold(b_, dot_reducer, {block, inputs[3]}, axes).getResult(0);
   }
 
   tile::Builder& b_;
@@ -280,9 +314,12 @@ void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, St
     if (auto input = mlir::dyn_cast<ir::InputOp>(op)) {
       add_source(input, tile::ArgumentOp::create(b, buffer_of(input), argument++, input.getName()));
     } else if (auto param = mlir::dyn_cast<ir::ParamOp>(op)) {
-      const TensorType& layout = weights.layout_of(param.getName());
+      const TensorType& stored = weights.layout_of(param.getName());
+      // A word dot reads it as words.
+      const TensorType& layout = ir::type_of(param).dtype == stored.dtype ? stored : ir::type_of(param);
       storage[param].push_back({weight_buffer(b, layout.dtype, weights.position_of(param.getName()), param.getName()),
-                                &layout, false, weights.paneled_axis_of(param)});
+                                &layout, false, weights.paneled_axis_of(param),
+                                weights.is_in_words(param) ? 4 / size_of(layout.dtype) : 1});
     } else if (auto update = mlir::dyn_cast<ir::UpdateOp>(op)) {
       const TensorType& layout = weights.layout_of(update.getName());
       storage[update.getValue()].push_back({b.temporary(layout.dtype, layout.element_count()), &layout});
@@ -410,6 +447,10 @@ void fuse_function(ir::FuncOp function, std::vector<Group>& groups, Weights& wei
       if (mlir::isa<ir::YieldOp>(op))
         writer.collect(group.loop, op->getOperand(group.piece), position,
                        storage.at(group.loop.getResult(group.piece)));
+      if (auto pack = mlir::dyn_cast<ir::PackOp>(op)) {
+        writer.pack(pack, position, storage.at(pack).front());
+        continue;
+      }
       if (has_pieces(op)) {
         const auto writes = writer.store(pieces_of(op)[group.piece], position, storage.at(op->getResult(0)));
         if (group.piece == 0 && is_read_whole(op->getOperand(0), group)) copies.append(writes);

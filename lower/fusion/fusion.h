@@ -14,6 +14,10 @@ void fuse(mlir::ModuleOp module, Program& program);
 // loop.
 void coalesce_axes(mlir::ModuleOp module);
 
+// Needs simplified IR. On a CPU, makes an axle.word_dot of each dot of bf16 or i8 that gains by it, and has the runtime
+// pack its weight.
+void pack_words(mlir::ModuleOp module, Program& program);
+
 // Needs no common subexpressions. A nest that is the last to read a temporary, element by element, writes its result
 // there, which spares workspace and cache.
 void overwrite_temporaries(mlir::ModuleOp module);

@@ -68,6 +68,6 @@ bool is_serial(mlir::Operation* op) { return mlir::isa<ir::ScatterOp, ir::Cumsum
 
 bool is_reduction(mlir::Operation* op) { return mlir::isa<ir::ReduceOp, ir::ExpSumOp>(op) || is_dot(op); }
 
-bool is_dot(mlir::Operation* op) { return mlir::isa<ir::DotOp, ir::ExpDotOp>(op); }
+bool is_dot(mlir::Operation* op) { return mlir::isa<ir::DotOp, ir::WordDotOp, ir::ExpDotOp>(op); }
 
 }  // namespace axle::lower

@@ -85,7 +85,8 @@ class Planner {
   Sources new_source() { return Sources().set(leaves_++ % Sources().size()); }
 
   Cone cone_of(Operation* op) {
-    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp, ir::StripsOp>(op) || is_serial(op) || has_pieces(op)) {
+    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp, ir::StripsOp, ir::PackOp>(op) || is_serial(op) ||
+        has_pieces(op)) {
       return {load_cost, new_source(), 0, nullptr, mlir::isa<ir::ParamOp, ir::ConstantOp, ir::WriteOp>(op)};
     }
     if (mlir::isa<ir::BroadcastOp>(op)) return {};
@@ -169,6 +170,7 @@ class Planner {
     Group& group = add_group(ir::type_of(piece.value).dims);
     const auto position_of = [&](mlir::Value x) { return group.covering(ir::type_of(x).dims).value_or(Position{}); };
     group.piece = i;
+    if (mlir::isa<ir::PackOp>(op)) group.sources = cones_.lookup(piece.value.getDefiningOp()).sources;
     group.effects.emplace_back(op, position_of(piece.value));
     for (const mlir::Value x : {piece.value, piece.start}) {
       if (x) ask(x, {number, position_of(x), group.root});
@@ -182,6 +184,7 @@ class Planner {
 
   void place(Operation* op) {
     if (has_pieces(op)) return place_pieces(op);
+    if (mlir::isa<ir::PackOp>(op)) return place_piece(op, 0, {op->getOperand(0)});
     if (is_serial(op)) return place_serial(op);
     std::vector<Demand> demands = std::move(demands_[op]);
     demands_.erase(op);
@@ -288,7 +291,7 @@ class Planner {
     const auto fits_panels = [&](int index) {
       return group.indices[index].terms.empty() || group.run_within(group.indices[index], AXLE_PANEL);
     };
-    if (mlir::isa<ir::DotOp>(op) && !llvm::all_of(demand.position, fits_panels)) return false;
+    if (mlir::isa<ir::DotOp, ir::WordDotOp>(op) && !llvm::all_of(demand.position, fits_panels)) return false;
     const bool has_room =
         is_dot(op) ? group.reductions == 0 && rows == group.root : !group.has_dot && group.reductions < max_reductions;
     return has_room && group.loops_of(demand.position) == rows;
@@ -368,13 +371,13 @@ class Planner {
       group.rows = group.rows.value_or(group.root);
       const LoopSet reduced = group.loops_of(positions[0]) & ~group.loops_of(demand.position);
       const bool joins = group.reductions++ == 0 || (reduced == group.sweep && !demand.is_in_sweep);
-      group.sweep = joins && !mlir::isa<ir::DotOp>(op) ? reduced : 0;
+      group.sweep = joins && !mlir::isa<ir::DotOp, ir::WordDotOp>(op) ? reduced : 0;
       group.has_dot = is_dot(op);
       group.innermost |= std::bit_floor(reduced);
     }
     for (const auto [operand, position] : llvm::zip(op->getOperands(), positions)) {
       const bool is_reused =
-          mlir::isa<ir::DotOp>(op)
+          mlir::isa<ir::DotOp, ir::WordDotOp>(op)
               ? group.points(group.loops_of(demand.position) & ~group.loops_of(position)) >= many_uses
               : demand.is_reused && (is_view(op) || mlir::isa<ir::SplitOp, ir::MergeOp>(op));
       // The operand of a dot counts as computed once for each of its own elements, as it is when it is packed.

@@ -1,5 +1,7 @@
 #include "lower/fusion/weights.h"
 
+#include "lower/passes/tensor_builder.h"
+
 namespace axle::lower {
 
 Weights::Weights(mlir::ModuleOp module, Program& program) : program_(program) {
@@ -27,31 +29,29 @@ void Weights::pack_for(const std::vector<Group>& groups) {
     if (group.reductions != 1 || group.loop) continue;
     for (mlir::Operation* op : group.computed) {
       auto dot = mlir::dyn_cast<ir::DotOp>(op);
-      if (dot && !pack(dot.getRight(), dot.getLeft())) pack(dot.getLeft(), dot.getRight());
+      if (dot && !pack(dot.getRight(), dot.getLeft(), false)) pack(dot.getLeft(), dot.getRight(), false);
     }
   }
 }
 
-bool Weights::pack(mlir::Value operand, mlir::Value other) {
+bool Weights::is_in_words(ir::ParamOp param) const {
+  return (program_.get().weights[position_of(param)].flags & AXLE_IN_WORDS) != 0;
+}
+
+bool Weights::pack(mlir::Value operand, mlir::Value other, bool in_words) {
   // The longest axis that the other operand lacks, if panels pad it by less than half.
   const std::vector<Dim> own = ir::dims_not_in(ir::type_of(operand), ir::type_of(other));
   if (own.empty()) return false;
-  Dim columns = std::ranges::max(own, {}, &Dim::size);
-  if (columns.size() == 0 ||
-      2 * llvm::alignTo(columns.size(), AXLE_PANEL) > 3 * static_cast<std::uint64_t>(columns.size()))
-    return false;
-  for (mlir::Operation* op = operand.getDefiningOp(); op->getNumOperands() == 1; op = operand.getDefiningOp()) {
-    auto map = mlir::dyn_cast<ir::MapOp>(op);
-    if (!mlir::isa<ir::RenameOp>(op) && (!map || map.getKind() != ScalarOp::cast)) return false;
-    const TensorType& input = ir::type_of(op->getOperand(0));
-    if (input.find(columns.name) == nullptr) columns = ir::dims_not_in(input, ir::type_of(operand))[0];
-    operand = op->getOperand(0);
-  }
-  auto param = operand.getDefiningOp<ir::ParamOp>();
+  std::vector<Dim> columns = {std::ranges::max(own, {}, &Dim::size)};
+  const std::int64_t size = columns.front().size();
+  if (size == 0 || 2 * llvm::alignTo(size, AXLE_PANEL) > 3 * static_cast<std::uint64_t>(size)) return false;
+  ir::ParamOp param = param_behind(operand, columns);
   if (!param || program_.get().weights[position_of(param)].kind != AXLE_READ_ONLY) return false;
   const TensorType& type = ir::type_of(param);
-  if (!paneled_axis_of(param)) program_.pack_weight(position_of(param), type.find(columns.name) - type.dims.data());
-  return true;
+  const std::size_t axis = type.find(columns.front().name) - type.dims.data();
+  if (in_words && type.dims.size() != 2) return false;
+  if (!paneled_axis_of(param)) program_.pack_weight(position_of(param), static_cast<std::int64_t>(axis), in_words);
+  return !in_words || (is_in_words(param) && paneled_axis_of(param) == axis);
 }
 
 }  // namespace axle::lower

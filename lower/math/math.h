@@ -12,6 +12,9 @@ struct MathFeatures {
   bool fma = false;
   bool avx512 = false;
   bool nvptx = false;
+  bool bf16_dot = false;
+  bool int8_dot = false;
+  int x86_vector_bits = 0;
 };
 
 // Emits exp, log, log1p, tanh, erf, sin, cos, pow, rsqrt or remainder on f32 or f64 operands of one type: a scalar, or

@@ -14,6 +14,17 @@ Attribute number_everywhere(Value value) {
   return full ? mlir::dyn_cast<Attribute>(full.getValue()) : nullptr;
 }
 
+// Follows a view that changes at most one name. Gives whether that is among the axes.
+bool rename_axes(std::vector<Dim>& axes, Value from, Value to) {
+  for (const Dim& old : ir::dims_not_in(ir::type_of(from), ir::type_of(to))) {
+    const auto found = std::ranges::find(axes, old.name, &Dim::name);
+    if (found == axes.end()) return false;
+    found->name = ir::dims_not_in(ir::type_of(to), ir::type_of(from)).front().name;
+    return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 mlir::ArrayAttr TensorBuilder::names_of(const std::vector<Dim>& dims) const {
@@ -44,6 +55,18 @@ Value TensorBuilder::gather(Value table, Value ids, llvm::StringRef axis) {
   return create<ir::GatherOp>(type(result.dtype, result.dims), table, ids, axis);
 }
 
+Value TensorBuilder::rename_like(Value x, Value view) {
+  llvm::SmallVector<mlir::Operation*> steps;
+  for (mlir::Operation* op = view.getDefiningOp(); op->getNumOperands() > 0; op = op->getOperand(0).getDefiningOp())
+    steps.push_back(op);
+  for (mlir::Operation* op : llvm::reverse(steps)) {
+    TensorType result = ir::type_of(x);
+    if (rename_axes(result.dims, op->getOperand(0), op->getResult(0)))
+      x = create<ir::RenameOp>(type(result.dtype, result.dims), x);
+  }
+  return x;
+}
+
 Value TensorBuilder::reduce_to(Reduction reduction, Value x, const std::vector<Dim>& kept) {
   const TensorType result = {ir::type_of(x).dtype, kept};
   return create<ir::ReduceOp>(type(result.dtype, kept), reduction, x,
@@ -65,6 +88,16 @@ mlir::Operation* behind_views(Value value) {
   while (mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp, ir::SplitOp, ir::MergeOp>(op))
     op = op->getOperand(0).getDefiningOp();
   return op;
+}
+
+ir::ParamOp param_behind(Value value, std::vector<Dim>& axes) {
+  for (mlir::Operation* op = value.getDefiningOp(); op->getNumOperands() == 1; op = value.getDefiningOp()) {
+    const bool is_float_cast = match_map(value, ScalarOp::cast) && is_float(ir::type_of(value).dtype);
+    if (!mlir::isa<ir::RenameOp, ir::OrderOp>(op) && !is_float_cast) return nullptr;
+    rename_axes(axes, value, op->getOperand(0));
+    value = op->getOperand(0);
+  }
+  return value.getDefiningOp<ir::ParamOp>();
 }
 
 std::optional<double> real_everywhere(Value value) {

@@ -41,6 +41,8 @@ class TensorBuilder {
   mlir::Value broadcast(mlir::Value x, const std::vector<Dim>& dims);
   mlir::Value broadcast_like(mlir::Value x, mlir::Value other) { return broadcast(x, ir::type_of(other).dims); }
   mlir::Value gather(mlir::Value table, mlir::Value ids, llvm::StringRef axis);
+  // x, whose axes are among those of the param behind `view`, under the names that the view has for them.
+  mlir::Value rename_like(mlir::Value x, mlir::Value view);
 
   // Over the axes that `kept` lacks.
   mlir::Value reduce_to(Reduction reduction, mlir::Value x, const std::vector<Dim>& kept);
@@ -58,6 +60,9 @@ ir::MapOp match_map(mlir::Value value, ScalarOp kind);
 mlir::Value without_broadcast(mlir::Value value);
 // The op that gives the elements of `value`, which views only move or repeat.
 mlir::Operation* behind_views(mlir::Value value);
+
+// The param that the value is but for names, order and type, or null. `axes` of the value get the param's names.
+ir::ParamOp param_behind(mlir::Value value, std::vector<Dim>& axes);
 
 // The number that all elements are, if that is known.
 std::optional<double> real_everywhere(mlir::Value value);

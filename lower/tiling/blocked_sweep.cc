@@ -81,7 +81,8 @@ class BlockedWriter {
     const auto add_block = [&](const Range& block, const Carries&) {
       for_each_step(blocking_.rows, rows_, [&] {
         const Carries part = loops_.over_range(depth.back(), block, {zeros()}, [&](const Carries& sum) {
-          return Carries{b_.multiply_add(tile_of_(fold_.getInputs()[0]), tile_of_(fold_.getInputs()[1]), sum[0])};
+          return Carries{b_.multiply_add(tile_of_(fold_.getInputs()[0]), tile_of_(fold_.getInputs()[1]), sum[0],
+                                         multiplies_words(fold_))};
         });
         b_.store(b_.add(b_.load(sums_address()), part[0]), sums_address());
       });

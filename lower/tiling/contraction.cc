@@ -51,7 +51,16 @@ int lane_axis(const Nest& nest, const Contraction& contraction) {
                           [&](int axis) { return fitness(nest, contraction.right, axis); });
 }
 
+bool sums_blocks(const Nest& nest) {
+  return !nest.nested.empty() && multiplies_words(mlir::cast<tile::FoldOp>(nest.nested.front().ops.front()));
+}
+
 std::optional<Contraction> as_contraction(const Nest& nest) {
+  if (sums_blocks(nest)) {
+    Contraction dot = describe(nest, nest.nested.front());
+    dot.depth |= std::exchange(dot.batch, dot.batch & nest.grid) & ~nest.grid;
+    return dot;
+  }
   if (nest.folds.size() != 1 || nest.folds[0].ops.size() != 1 || !is_product(nest.folds[0].ops[0]) ||
       !nest.nested.empty()) {
     return std::nullopt;
@@ -63,7 +72,7 @@ std::optional<Contraction> as_contraction(const Nest& nest) {
 }
 
 std::optional<Chain> as_chain(const Nest& nest) {
-  if (nest.nested.empty()) return std::nullopt;
+  if (nest.nested.empty() || sums_blocks(nest)) return std::nullopt;
   const Contraction scores = describe(nest, nest.nested.front());
   const Sweep& sweep = nest.folds.front();
   const AxisSet scored = nest.axes_of(mlir::cast<tile::FoldOp>(sweep.ops.front()).getInputs()[0]);

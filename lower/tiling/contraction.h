@@ -30,7 +30,9 @@ struct Chain {
   AxisSet values = 0;
 };
 
-// For a nest whose only fold is a dot. The columns are the side that best fills a vector.
+// Whether the nest is a dot of words in blocks, each with a scale. Its operands lie well, and it is always fat.
+bool sums_blocks(const Nest& nest);
+// For such a nest, or one whose only fold is a dot. The columns are the side that best fills a vector.
 std::optional<Contraction> as_contraction(const Nest& nest);
 std::optional<Chain> as_chain(const Nest& nest);
 

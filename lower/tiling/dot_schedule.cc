@@ -42,6 +42,7 @@ class DotScheduler {
 
   Schedule fat_dot() && {
     const int columns = tile_columns(machine_.live_vectors / 4);
+    if (dot_.rows == 0) return finish(nest_.points(dot_.depth).bound());
     const int rows = longest(dot_.rows);
     tile_rows(rows, columns);
     const std::int64_t step = tiling(rows).step();
@@ -59,7 +60,7 @@ class DotScheduler {
     const bool is_strided = stride.value_or(1).bound() * element_bytes() > friendly_stride;
     const std::int64_t block = is_strided ? strided_depth_block : depth_block;
     const bool is_deep = nest_.points(dot_.depth).bound() > 2 * block;
-    if (const std::int64_t run = transposing_run(rows, columns); is_deep || run > 1)
+    if (const std::int64_t run = transposing_run(rows, columns); (is_deep || run > 1) && !sums_blocks(nest_))
       schedule_.blocking = {rows, block, run};
     return finish(nest_.points(dot_.depth).bound());
   }

@@ -8,6 +8,7 @@
 
 #include "lower/tiling/block_contraction.h"
 #include "lower/tiling/blocked_sweep.h"
+#include "lower/tiling/contraction.h"
 #include "lower/tiling/fold_sweep.h"
 #include "lower/tiling/running_sum.h"
 
@@ -251,7 +252,7 @@ class KernelWriter {
 
   // A tile of a dot takes long enough to hide the wait for what its epilogue reads and overwrites.
   void prefetch_epilogue() {
-    if (machine_.prefetch_bytes == 0 || !tile::NestOp(nest_.op).getFat() || !nest_.nested.empty()) return;
+    if (machine_.prefetch_bytes == 0 || !tile::NestOp(nest_.op).getFat() || as_chain(nest_)) return;
     llvm::DenseSet<Value> buffers;
     for (const Access& access : nest_.accesses) {
       const std::int64_t bytes = nest_.bytes_of(access).bound();

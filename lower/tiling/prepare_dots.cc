@@ -53,6 +53,7 @@ class Preparer {
 
   void choose_variants() {
     if (!contraction_.fold) return;
+    if (sums_blocks(nest_)) return nest_.op.setFat(true);
     const bool has_tiles = contraction_.depth != 0 && contraction_.rows != 0 && contraction_.columns != 0 &&
                            (!chain_ || (std::has_single_bit(chain_->keys) && (chain_->keys & ~contraction_.rows) == 0));
     const auto [fat, thin] = has_tiles ? choose_at_call(nest_.op, needs_of_fat()) : std::pair(tile::NestOp(), nest_.op);

@@ -9,7 +9,7 @@ using mlir::Value;
 
 bool is(tile::FoldOp fold, std::string_view reducer) { return std::string_view(fold.getReducer()) == reducer; }
 bool is(tile::FoldOp fold, Reduction reduction) { return is(fold, name_of(reduction)); }
-bool adds(tile::FoldOp fold) { return is(fold, Reduction::sum) || is(fold, dot_reducer); }
+bool adds(tile::FoldOp fold) { return is(fold, Reduction::sum) || is(fold, dot_reducer) || multiplies_words(fold); }
 bool finds_position(tile::FoldOp fold) { return is(fold, Reduction::argmax) || is(fold, Reduction::argmin); }
 
 // The op that combines the first members of two states.
@@ -59,7 +59,8 @@ class Absorber {
   }
 
   // `old`, if there is one, plus all the products.
-  Value products(Value old, Value x, Value y) {
+  Value products(Value old, Value x, Value y, std::optional<DType> sum_of_words = std::nullopt) {
+    const bool words = sum_of_words.has_value();
     const Value zero = neutral(b_, ScalarOp::add, tile::dtype_of(x));
     x = b_.spread(b_.where(mask_, x, zero), dims_);
     y = b_.where(mask_, y, zero);
@@ -69,8 +70,9 @@ class Absorber {
     }
     const auto rest =
         llvm::filter_to_vector(dims_, [&](const tile::TileDim& dim) { return llvm::is_contained(left, dim); });
-    if (old && rest.empty()) return b_.multiply_add(x, y, b_.spread(old, left));
-    const Value part = b_.reduce(ScalarOp::add, b_.multiply_add(x, y, b_.spread(zero, left)), rest);
+    if (old && rest.empty()) return b_.multiply_add(x, y, b_.spread(old, left), words);
+    const Value part = b_.reduce(
+        ScalarOp::add, b_.multiply_add(x, y, b_.spread(words ? b_.zero(*sum_of_words) : zero, left), words), rest);
     return old ? b_.add(part, old) : part;
   }
 
@@ -85,7 +87,8 @@ class Absorber {
 tile::FoldOp create_fold(tile::Builder& b, std::string_view reducer, mlir::ValueRange inputs, mlir::ValueRange axes) {
   llvm::SmallVector<mlir::Type> states(inputs.getTypes());
   if (reducer == exp_sum_reducer) states.resize(std::max<std::size_t>(2, inputs.size()), inputs[0].getType());
-  if (reducer == dot_reducer) states.resize(1);
+  if (reducer == dot_reducer || reducer == i8_dot_reducer) states.resize(1);
+  if (reducer == bf16_dot_reducer) states = {b.getF32Type()};
   return tile::FoldOp::create(b, states, reducer, inputs, axes);
 }
 
@@ -119,6 +122,8 @@ Tuple absorb(tile::Builder& b, tile::FoldOp fold, const Tuple& state, const Tupl
   if (is(fold, exp_sum_reducer)) return absorber.exp_sum(state, elements);
   if (finds_position(fold)) return absorber.position_of_best(combiner_of(fold), state, elements);
   const Value old = state.empty() ? Value() : state[0];
+  if (elements.size() == 2 && multiplies_words(fold))
+    return {absorber.products(old, elements[0], elements[1], tile::dtype_of(fold.getResult(0)))};
   return {elements.size() == 1 ? absorber.combine(combiner_of(fold), old, elements[0])
                                : absorber.products(old, elements[0], elements[1])};
 }
@@ -130,8 +135,10 @@ llvm::SmallVector<Value> inputs_behind(tile::FoldOp fold, std::size_t member) {
 
 bool is_product(mlir::Operation* op) {
   auto fold = mlir::dyn_cast<tile::FoldOp>(op);
-  return fold && is(fold, dot_reducer) && fold.getInputs().size() == 2;
+  return fold && adds(fold) && fold.getInputs().size() == 2;
 }
+
+bool multiplies_words(tile::FoldOp fold) { return is(fold, bf16_dot_reducer) || is(fold, i8_dot_reducer); }
 
 bool accumulates_error(tile::FoldOp fold) {
   return is_float(tile::dtype_of(fold.getResult(0))) && (adds(fold) || is(fold, exp_sum_reducer));

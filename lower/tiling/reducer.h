@@ -15,6 +15,9 @@ using Tuple = llvm::SmallVector<mlir::Value, 2>;
 inline constexpr std::string_view exp_sum_reducer = "exp_sum";
 // The elements of this one are (x, y), or a product or sum by itself; its state is the sum of the products.
 inline constexpr std::string_view dot_reducer = "dot";
+// Likewise, but x and y are the words of an axle.word_dot.
+inline constexpr std::string_view bf16_dot_reducer = "bf16_dot";
+inline constexpr std::string_view i8_dot_reducer = "i8_dot";
 
 tile::FoldOp create_fold(tile::Builder& b, std::string_view reducer, mlir::ValueRange inputs, mlir::ValueRange axes);
 
@@ -36,6 +39,7 @@ llvm::SmallVector<mlir::Value> inputs_behind(tile::FoldOp fold, std::size_t memb
 
 // Whether the op is a fold that multiplies two operands.
 bool is_product(mlir::Operation* op);
+bool multiplies_words(tile::FoldOp fold);
 
 // Whether rounding errors grow with the number of steps.
 bool accumulates_error(tile::FoldOp fold);

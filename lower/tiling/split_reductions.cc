@@ -70,7 +70,7 @@ class Splitter {
 
   // Tasks that shared out a small result would each read all of a long operand.
   void split_deep_dot(const Nest& nest) const {
-    if (machine_.is_gpu()) return;
+    if (machine_.is_gpu() || sums_blocks(nest)) return;
     const Extent depth = nest.points(nest.folds.front().axes);
     const Extent results = nest.points(nest.grid);
     const tile::NestOp needy = choose_at_call(nest.op, {{small_result, results}, {depth, 4 * deep_chunk}}).first;

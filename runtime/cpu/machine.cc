@@ -7,6 +7,7 @@
 #include <array>
 #include <fstream>
 #include <string>
+#include <vector>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -18,17 +19,20 @@ namespace axle::runtime {
 namespace {
 
 #if defined(__x86_64__)
+struct Registers {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+};
+
+Registers cpuid(unsigned leaf, unsigned subleaf = 0) {
+  Registers r;
+  __get_cpuid_count(leaf, subleaf, &r.eax, &r.ebx, &r.ecx, &r.edx);
+  return r;
+}
+
+bool has(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
 // The microarchitecture level of the x86-64 psABI.
 int x86_level() {
-  struct Registers {
-    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  };
-  const auto cpuid = [](unsigned leaf) {
-    Registers r;
-    __get_cpuid_count(leaf, 0, &r.eax, &r.ebx, &r.ecx, &r.edx);
-    return r;
-  };
-  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
   const unsigned basic = cpuid(1).ecx;
   const unsigned structured = cpuid(7).ebx;
   const unsigned extended = cpuid(0x80000001).ecx;
@@ -50,6 +54,20 @@ int x86_level() {
   const bool avx512 = has(structured, bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL);
   return avx512 && has(saved, zmm_state) ? 4 : 3;
 }
+
+std::vector<std::string_view> x86_variants() {
+  const int level = x86_level();
+  const bool has_vnni = level == 4 && has(cpuid(7).ecx, bit_AVX512VNNI);
+  const unsigned later = cpuid(7).eax >= 1 ? cpuid(7, 1).eax : 0;
+  std::vector<std::string_view> names;
+  if (has_vnni && has(later, bit_AVX512BF16)) names.emplace_back("x86-64-v4-bf16");
+  if (has_vnni) names.emplace_back("x86-64-v4-vnni");
+  if (level >= 4) names.emplace_back("x86-64-v4");
+  if (level >= 3 && has(later, bit_AVXVNNI)) names.emplace_back("x86-64-v3-vnni");
+  if (level >= 3) names.emplace_back("x86-64-v3");
+  names.emplace_back(level >= 2 ? "x86-64-v2" : "x86-64");
+  return names;
+}
 #endif
 
 std::optional<i64> quota_of(const std::filesystem::path& group, bool v2) {
@@ -70,13 +88,11 @@ std::optional<i64> quota_of(const std::filesystem::path& group, bool v2) {
 
 std::span<const std::string_view> runnable_variants() {
 #if defined(__x86_64__)
-  static constexpr std::array<std::string_view, 4> names = {"x86-64-v4", "x86-64-v3", "x86-64-v2", "x86-64"};
-  static const int level = x86_level();
-  return std::span(names).last(level);
+  static const std::vector<std::string_view> names = x86_variants();
 #else
   static constexpr std::array<std::string_view, 1> names = {"aarch64"};
-  return names;
 #endif
+  return names;
 }
 
 const AxleVariant& choose_variant(const AxleProgram& program, std::span<const std::string_view> runnable) {

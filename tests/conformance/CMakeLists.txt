@@ -11,6 +11,7 @@ add_executable(
   gradient_test.cc
   layers_test.cc
   math_test.cc
+  precision_test.cc
   random_data.cc
   random_gradients_test.cc
   random_ops_test.cc

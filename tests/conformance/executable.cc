@@ -153,6 +153,7 @@ absl::StatusOr<Executable> Executable::build(const lower::Module& module, const 
                                              const Weights& weights) {
   lower::Options options;
   options.verify_each = true;
+  options.precision = target.precision;
   if (target.target == AXLE_CUDA_EMULATED && lower::cuda_toolkit_status().ok()) {
     options.target = AXLE_CUDA;
     if (const auto object = module.compile(options); !object.ok()) return object.status();

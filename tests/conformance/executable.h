@@ -25,6 +25,7 @@ struct Target {
   AxleTarget target;
   // Empty for the best one that this machine runs.
   std::vector<std::string> cpu_variants;
+  DType precision = DType::f32;
 
   friend std::ostream& operator<<(std::ostream& out, const Target& target) { return out << target.name; }
 };

@@ -110,7 +110,7 @@ TEST_F(FilesTest, ConvertsFloatWeightsAndAlignsThemByName) {
 
 TEST_F(FilesTest, ConvertsAWeightLargerThanItsStagingBuffer) {
   const AxleAxisInfo axis{"x", 100'001, -1};
-  const AxleTensorInfo weight{"w", AXLE_F32, 1, &axis, nullptr, 0, AXLE_READ_ONLY, {}};
+  const AxleTensorInfo weight{"w", AXLE_F32, 1, &axis, nullptr, 0, AXLE_READ_ONLY, {}, 0};
   Script script(AXLE_CPU);
   script.program.weights = &weight;
   script.program.weight_count = 1;
@@ -128,9 +128,9 @@ TEST_F(FilesTest, ThreadsShareTheSlabsOfLargeWeightsInEveryLayout) {
   std::iota(values.begin(), values.end(), 0.0F);
   const HostTensor matrix = host_tensor({axes[0].size, axes[1].size}, values);
   const std::array<AxleTensorInfo, 3> weights = {
-      {{"plain", AXLE_F32, 2, axes.data(), nullptr, 0, AXLE_READ_ONLY, {}},
-       {"rows", AXLE_F32, 2, axes.data(), nullptr, 1, AXLE_READ_ONLY, {}},
-       {"columns", AXLE_F32, 2, axes.data(), nullptr, 2, AXLE_READ_ONLY, {}}}};
+      {{"plain", AXLE_F32, 2, axes.data(), nullptr, 0, AXLE_READ_ONLY, {}, 0},
+       {"rows", AXLE_F32, 2, axes.data(), nullptr, 1, AXLE_READ_ONLY, {}, 0},
+       {"columns", AXLE_F32, 2, axes.data(), nullptr, 2, AXLE_READ_ONLY, {}, 0}}};
   Script script(AXLE_CPU);
   script.program.weights = weights.data();
   script.program.weight_count = weights.size();

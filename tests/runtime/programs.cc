@@ -16,12 +16,12 @@ constexpr std::array<f32, 3> offset = {100, 200, 300};
 constexpr std::array<AxleAxisInfo, 2> table_axes = {{{"vocab", 3, -1}, {"next", 3, -1}}};
 constexpr std::array<AxleAxisInfo, 3> row_axes = {{{"batch", 8, 0}, {"token", 64, 1}, {"next", 3, -1}}};
 constexpr std::array<AxleTensorInfo, 2> weights = {
-    {{"table", AXLE_F32, 2, table_axes.data(), nullptr, 0, AXLE_READ_ONLY, {}},
-     {"offset", AXLE_F32, 1, &table_axes[1], offset.data(), 0, AXLE_READ_ONLY, {}}}};
+    {{"table", AXLE_F32, 2, table_axes.data(), nullptr, 0, AXLE_READ_ONLY, {}, 0},
+     {"offset", AXLE_F32, 1, &table_axes[1], offset.data(), 0, AXLE_READ_ONLY, {}, 0}}};
 constexpr std::array<AxleTensorInfo, 3> signature = {
-    {{"ids", AXLE_I32, 2, row_axes.data(), nullptr, 0, AXLE_READ_ONLY, {}},
-     {"scale", AXLE_F32, 1, &row_axes[1], nullptr, 0, AXLE_READ_ONLY, {}},
-     {"rows", AXLE_F32, 3, row_axes.data(), nullptr, 0, AXLE_READ_ONLY, {}}}};
+    {{"ids", AXLE_I32, 2, row_axes.data(), nullptr, 0, AXLE_READ_ONLY, {}, 0},
+     {"scale", AXLE_F32, 1, &row_axes[1], nullptr, 0, AXLE_READ_ONLY, {}, 0},
+     {"rows", AXLE_F32, 3, row_axes.data(), nullptr, 0, AXLE_READ_ONLY, {}, 0}}};
 constexpr AxleFunctionInfo forward = {"forward", 2, 1, signature.data(), 2, 0, nullptr, 0, nullptr};
 constexpr AxleFunctionInfo nothing = {"forward", 0, 0, nullptr, 0, 0, nullptr, 0, nullptr};
 constexpr std::array<AxleCheckInfo, 5> checks = {{{AXLE_CHECK_INDEX, "ids", "vocab", "lookup.cc:12"},

@@ -25,7 +25,7 @@ class Flags(Case):
             (["check", SMALL, "--fast"], "--fast"),
             (["check", SMALL, "--set=shift=1"], "--set and --config apply while C++ sources are traced"),
             (["check", SMALL, "--model=large"], "holds the model small, not large"),
-            (["check", SMALL, "--precision=bf16"], "--precision=bf16 is not supported; the only choice is f32"),
+            (["check", SMALL, "--precision=tf32"], "--precision: tf32 not in"),
             (["dump", SMALL, "--format=html"], "--format=html is not supported; the only choice is text"),
             (["dump", SMALL, "--stage=late"], "{trace,axle,fused,tiles,kernels,llvm,asm,ptx}"),
             (["dump", SMALL, "--stage=trace"], "only C++ sources have a trace"),

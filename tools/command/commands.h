@@ -21,6 +21,7 @@ struct Flags {
   std::string config;
   std::vector<std::string> settings;
   std::optional<AxleTarget> target;
+  std::optional<DType> precision;
   std::vector<std::string> cpu_variants;
   std::int64_t threads = 0;
   bool verify_each = false;

@@ -51,7 +51,9 @@ CLI::App& add_subcommand(CLI::App& parent, Flags& flags, const std::string& name
   add_list(app, "--cpu", flags.cpu_variants, "CPU variants; by default all to compile, else native: this machine's")
       ->check(CLI::IsMember(lower::all_cpu_variants()))
       ->transform([](const std::string& name) { return name == "native" ? lower::host_cpu_variant() : name; });
-  add_fixed(app, "--precision", "f32", "The precision of the computation");
+  add_choice(app, "--precision", flags.precision,
+             {{"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}, {"int8", DType::i8}},
+             "Of read-only matrices and the operands of dots; f32 by default");
   app.add_option("--threads", flags.threads, "CPU threads; by default all that this process may use")
       ->check(CLI::Range(0, 1024));
   app.add_flag("--verify-each", flags.verify_each, "Verify the IR after every pass");

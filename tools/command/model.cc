@@ -92,8 +92,8 @@ ModelKind kind_of_model(const Flags& flags) {
     if (!flags.settings.empty() || !flags.config.empty()) {
       fail("--set and --config apply while C++ sources are traced, and ", file, " is past that");
     }
-    if (kind == ModelKind::library && !flags.cpu_variants.empty())
-      fail("--cpu cannot change ", file, ", which is compiled");
+    if (kind == ModelKind::library && (!flags.cpu_variants.empty() || flags.precision))
+      fail(flags.precision ? "--precision" : "--cpu", " cannot change ", file, ", which is compiled");
   }
   return kind;
 }
@@ -108,6 +108,7 @@ lower::Options compiler_options(const Flags& flags) {
   for (const std::string& variant : lower::all_cpu_variants()) {
     if (std::ranges::count(flags.cpu_variants, variant) > 0) options.cpu_variants.push_back(variant);
   }
+  options.precision = flags.precision.value_or(DType::f32);
   options.verify_each = flags.verify_each;
   options.time_passes = flags.time_passes;
   return options;

@@ -54,6 +54,17 @@ typedef struct AxleInitial {
   double second; /* the standard deviation or the upper end */
 } AxleInitial;
 
+typedef enum AxleWeightFlag {
+  /* A paneled matrix keeps each four bytes along its other axis together: it lies as [panel, word, AXLE_PANEL, 4]. */
+  AXLE_IN_WORDS = 1,
+  /* An i8 param stands for itself over the next weight, the scales of its rows. Floats that are given are rounded so.
+   */
+  AXLE_QUANTISED = 2,
+  /* Moreover, each of its columns is multiplied by the weight after that, and the next is added. */
+  AXLE_CENTRED = 4,
+  AXLE_DERIVED = 8 /* one of those further weights */
+} AxleWeightFlag;
+
 /* A dense row-major tensor. */
 typedef struct AxleTensorInfo {
   const char* name;
@@ -66,6 +77,7 @@ typedef struct AxleTensorInfo {
   int64_t paneled;
   int64_t kind; /* AxleWeightKind */
   AxleInitial initial;
+  int64_t flags; /* of AxleWeightFlag */
 } AxleTensorInfo;
 
 /* A number times some of a function's dynamic extents. */
@@ -184,7 +196,7 @@ typedef struct AxleKernel {
   int64_t shared_bytes;                                                     /* static shared memory of a CUDA block */
 } AxleKernel;
 
-/* The program compiled for one kind of machine: "x86-64-v4", "x86-64-v3", "x86-64-v2", "aarch64", "cuda" or
+/* The program compiled for one kind of machine: a CPU variant such as "x86-64-v3" or "aarch64", "cuda" or
  * "reference". */
 typedef struct AxleVariant {
   const char* name;
