@@ -31,8 +31,9 @@ const char* open_session(const char* checkpoint, i32 threads, model::Session** s
   AxleSessionOptions options = {};
   options.threads = threads;
   auto created = model::Session::create(*loaded, options);
-  if (created.ok()) *session = new model::Session(*std::move(created));
-  return message_of(created.status());
+  if (!created.ok()) return message_of(created.status());
+  *session = new model::Session(*std::move(created));
+  return nullptr;
 }
 
 void close_session(model::Session* session) { delete session; }
