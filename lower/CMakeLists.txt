@@ -105,6 +105,7 @@ add_library(
   tiling/blocked_sweep.cc
   tiling/contraction.cc
   tiling/dot_schedule.cc
+  tiling/few_queries.cc
   tiling/fold_sweep.cc
   tiling/kernel_builder.cc
   tiling/kernel_writer.cc

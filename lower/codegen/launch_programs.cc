@@ -1,5 +1,6 @@
 #include "lower/codegen/launch_programs.h"
 
+#include <array>
 #include <cstddef>
 
 #include <llvm/ADT/StringMap.h>
@@ -24,7 +25,6 @@ constexpr std::int64_t word = sizeof(std::int64_t);
 struct Tables {
   llvm::StringMap<std::int64_t> kernel_numbers;
   llvm::StringMap<LLVM::GlobalOp> sources;
-  std::int64_t most_arguments = 0;
 };
 
 class LaunchLowering final : public TileLowering {
@@ -36,28 +36,24 @@ class LaunchLowering final : public TileLowering {
         pointer_(LLVM::LLVMPointerType::get(b.getContext())) {}
 
   void write_workspace_function() {
-    read_extents(start_function(workspace_symbol(program_.getName()), b.getI64Type()));
+    read_extents(start_function(workspace_symbol(program_.getName()), pointer_, b.getI64Type())->getArgument(0));
     mlir::func::ReturnOp::create(b, evaluate(program_.getWorkspace().value_or(0)));
   }
 
   void write_run_function() {
-    frame_ = start_function(run_symbol(program_.getName()), {});
+    frame_ = start_function(run_symbol(program_.getName()), pointer_, {})->getArgument(0);
     read_extents(load(pointer_, frame_, offsetof(AxleFrame, extents)));
-    const Value words = index(sizeof(AxleLaunch) / word + tables_.most_arguments);
-    launch_ = LLVM::AllocaOp::create(b, pointer_, b.getI64Type(), words, word);
-    store(field(launch_, sizeof(AxleLaunch)), launch_, offsetof(AxleLaunch, arguments));
+    strip_ = {index(0), index(0)};
     lower(*program_.getBody());
     mlir::func::ReturnOp::create(b);
   }
 
  private:
-  // Gives its one argument, a pointer.
-  Value start_function(const std::string& name, mlir::Type result) {
+  mlir::Block* start_function(const std::string& name, mlir::TypeRange arguments, mlir::TypeRange results) {
     b.setInsertionPoint(program_);
-    const mlir::FunctionType type = b.getFunctionType(pointer_, result ? mlir::TypeRange(result) : mlir::TypeRange());
-    mlir::Block* body = mlir::func::FuncOp::create(b, name, type).addEntryBlock();
+    mlir::Block* body = mlir::func::FuncOp::create(b, name, b.getFunctionType(arguments, results)).addEntryBlock();
     b.setInsertionPointToStart(body);
-    return body->getArgument(0);
+    return body;
   }
 
   Value field(Value base, std::int64_t bytes) { return advance(base, b.getI8Type(), index(bytes)); }
@@ -105,34 +101,80 @@ class LaunchLowering final : public TileLowering {
     return LLVM::AddressOfOp::create(b, global);
   }
 
+  // Layers launch alike but for their weights, so they share the code that does it. That takes the frame, the source
+  // line, the strip's start and length, and the position of each weight.
   void lower_launch(tile::LaunchOp launch) {
-    store(index(tables_.kernel_numbers.lookup(launch.getKernel())), launch_, offsetof(AxleLaunch, kernel));
-    store(evaluate(launch.getTasks()), launch_, offsetof(AxleLaunch, tasks));
-    store(evaluate(launch.getBytes()), launch_, offsetof(AxleLaunch, bytes));
-    store(evaluate(launch.getOperations()), launch_, offsetof(AxleLaunch, operations));
-    store(source_text(launch.getLoc()), launch_, offsetof(AxleLaunch, source));
-    std::int64_t bytes = sizeof(AxleLaunch);
+    llvm::SmallVector<Value> operands = {frame_, source_text(launch.getLoc()), strip_[0], strip_[1]};
+    auto loop = launch->getParentOfType<tile::StripsOp>();
+    llvm::SmallVector<mlir::Attribute> key = {launch->getAttrDictionary(),
+                                              loop ? loop->getAttrDictionary() : b.getDictionaryAttr({})};
     for (const Value argument : launch.getArguments()) {
-      store(mlir::isa<tile::BufferType>(argument.getType()) ? address_of(argument) : scalar(argument), launch_, bytes);
+      mlir::Operation* op = argument.getDefiningOp();
+      auto weight = mlir::dyn_cast<tile::WeightOp>(op);
+      if (weight) operands.push_back(index(word * static_cast<std::int64_t>(weight.getPosition())));
+      key.push_back(op->getName().getIdentifier());
+      if (!weight) key.push_back(op->getAttrDictionary());
+    }
+    mlir::func::FuncOp& launcher = launchers_[b.getArrayAttr(key)];
+    if (!launcher) {
+      mlir::ImplicitLocOpBuilder inside = b;
+      const std::string name = run_symbol(program_.getName()) + "." + std::to_string(launchers_.size());
+      launcher =
+          LaunchLowering(inside, program_, tables_).write_launcher(launch, name, mlir::ValueRange(operands).getTypes());
+    }
+    mlir::func::CallOp::create(b, launcher, operands);
+  }
+
+  mlir::func::FuncOp write_launcher(tile::LaunchOp launch, const std::string& name, mlir::TypeRange types) {
+    mlir::Block* body = start_function(name, types, {});
+    frame_ = body->getArgument(0);
+    read_extents(load(pointer_, frame_, offsetof(AxleFrame, extents)));
+    if (auto loop = launch->getParentOfType<tile::StripsOp>())
+      enter_strip(loop, body->getArgument(2), body->getArgument(3));
+    const Value words = index(std::int64_t{sizeof(AxleLaunch)} / word + std::ssize(launch.getArguments()));
+    const Value record = LLVM::AllocaOp::create(b, pointer_, b.getI64Type(), words, word);
+    store(index(tables_.kernel_numbers.lookup(launch.getKernel())), record, offsetof(AxleLaunch, kernel));
+    store(evaluate(launch.getTasks()), record, offsetof(AxleLaunch, tasks));
+    store(evaluate(launch.getBytes()), record, offsetof(AxleLaunch, bytes));
+    store(evaluate(launch.getOperations()), record, offsetof(AxleLaunch, operations));
+    store(body->getArgument(1), record, offsetof(AxleLaunch, source));
+    std::int64_t bytes = sizeof(AxleLaunch);
+    store(field(record, bytes), record, offsetof(AxleLaunch, arguments));
+    unsigned weights = 4;
+    for (const Value argument : launch.getArguments()) {
+      const bool is_weight = argument.getDefiningOp<tile::WeightOp>() != nullptr;
+      store(is_weight ? slot(offsetof(AxleFrame, weights), body->getArgument(weights++)) : value_of(argument), record,
+            bytes);
       bytes += word;
     }
     const auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), {pointer_, pointer_});
-    LLVM::CallOp::create(b, type, {load(pointer_, frame_, offsetof(AxleFrame, launch)), frame_, launch_});
+    LLVM::CallOp::create(b, type, {load(pointer_, frame_, offsetof(AxleFrame, launch)), frame_, record});
+    mlir::func::ReturnOp::create(b);
+    return mlir::cast<mlir::func::FuncOp>(body->getParentOp());
   }
 
-  // Found afresh for each launch, so that a long program keeps nothing live.
-  Value address_of(Value buffer) {
-    const auto slot = [&](std::int64_t table, std::uint64_t position) {
-      return load(pointer_, load(pointer_, frame_, table), word * static_cast<std::int64_t>(position));
-    };
-    return llvm::TypeSwitch<mlir::Operation*, Value>(buffer.getDefiningOp())
-        .Case([&](tile::ArgumentOp op) { return slot(offsetof(AxleFrame, arguments), op.getPosition()); })
-        .Case([&](tile::WeightOp op) { return slot(offsetof(AxleFrame, weights), op.getPosition()); })
+  Value slot(std::int64_t table, Value bytes) {
+    return load(pointer_, advance(load(pointer_, frame_, table), b.getI8Type(), bytes), 0);
+  }
+
+  Value value_of(Value argument) {
+    return llvm::TypeSwitch<mlir::Operation*, Value>(argument.getDefiningOp())
+        .Case([&](tile::ArgumentOp op) {
+          return slot(offsetof(AxleFrame, arguments), index(word * static_cast<std::int64_t>(op.getPosition())));
+        })
         .Case([&](tile::FaultOp) { return load(pointer_, frame_, offsetof(AxleFrame, fault)); })
         .Case([&](tile::TemporaryOp op) {
           return advance(load(pointer_, frame_, offsetof(AxleFrame, workspace)), b.getI8Type(),
                          evaluate(op.getOffset().value_or(0)));
-        });
+        })
+        .Case([&](tile::ExtentOp op) { return evaluate(op.getExtent()); })
+        .Case([&](tile::ConstantOp op) { return index(mlir::cast<mlir::IntegerAttr>(op.getValue()).getInt()); });
+  }
+
+  void enter_strip(tile::StripsOp loop, Value start, Value length) {
+    strip_ = {start, length};
+    dynamic_[ir::strip_start(loop.getExtent()).to_string()] = start;
+    dynamic_[ir::strip_length(loop.getExtent(), static_cast<std::int64_t>(loop.getWidth())).to_string()] = length;
   }
 
   void lower_strips(tile::StripsOp strips) {
@@ -142,14 +184,17 @@ class LaunchLowering final : public TileLowering {
     const mlir::OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(loop.getBody());
     const Value left = arith::SubIOp::create(b, evaluate(extent), loop.getInductionVar());
-    dynamic_[ir::strip_start(extent).to_string()] = loop.getInductionVar();
-    dynamic_[ir::strip_length(extent, width).to_string()] = arith::MinUIOp::create(b, left, index(width));
+    const std::array<Value, 2> outside = strip_;
+    enter_strip(strips, loop.getInductionVar(), arith::MinUIOp::create(b, left, index(width)));
     lower(*strips.getBody());
+    strip_ = outside;
   }
 
   void lower_other(mlir::Operation* op) override {
     if (auto strips = mlir::dyn_cast<tile::StripsOp>(op)) lower_strips(strips);
-    if (auto extent = mlir::dyn_cast<tile::ExtentOp>(op)) bind(extent, evaluate(extent.getExtent()));
+    auto extent = mlir::dyn_cast<tile::ExtentOp>(op);
+    if (extent && !llvm::all_of(op->getUsers(), llvm::IsaPred<tile::LaunchOp>))
+      bind(extent, evaluate(extent.getExtent()));
     if (auto launch = mlir::dyn_cast<tile::LaunchOp>(op)) lower_launch(launch);
   }
 
@@ -158,7 +203,8 @@ class LaunchLowering final : public TileLowering {
   mlir::Type pointer_;
   llvm::StringMap<Value> dynamic_;
   Value frame_;
-  Value launch_;  // an AxleLaunch, with its arguments behind it
+  std::array<Value, 2> strip_;
+  llvm::DenseMap<mlir::Attribute, mlir::func::FuncOp> launchers_;
 };
 
 }  // namespace
@@ -176,7 +222,6 @@ void lower_launch_programs(mlir::ModuleOp module) {
   Tables tables;
   for (const KernelCode& kernel : describe_kernels(module)) {
     tables.kernel_numbers.try_emplace(kernel.name, tables.kernel_numbers.size());
-    tables.most_arguments = std::max(tables.most_arguments, kernel.argument_count);
   }
   for (tile::ProgramOp program : llvm::make_early_inc_range(module.getOps<tile::ProgramOp>())) {
     mlir::ImplicitLocOpBuilder b(program.getLoc(), module.getContext());

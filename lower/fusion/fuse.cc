@@ -94,14 +94,6 @@ class NestWriter {
     });
   }
 
-  // The buffer holds words, and takes their parts.
-  void pack(ir::PackOp op, const Position& position, const Storage& words) {
-    const Value x = op.getInput();
-    TensorType layout = {ir::type_of(x).dtype, words.layout->dims};
-    layout.dims.back() = *ir::type_of(x).find(layout.dims.back().name);
-    write(element(x, position), words, address(x, position, {words.buffer, &layout}));
-  }
-
   // Puts a strip in its place among the loop's results, or adds it to the sum so far.
   void collect(ir::StripsOp loop, Value strip, const Position& position, llvm::ArrayRef<Storage> targets) {
     const Extent start = ir::strip_start(loop.getExtent());
@@ -323,6 +315,13 @@ void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, St
     } else if (auto update = mlir::dyn_cast<ir::UpdateOp>(op)) {
       const TensorType& layout = weights.layout_of(update.getName());
       storage[update.getValue()].push_back({b.temporary(layout.dtype, layout.element_count()), &layout});
+    } else if (auto pack = mlir::dyn_cast<ir::PackOp>(op)) {
+      // The input is stored in the buffer of words.
+      TensorType parts = {ir::type_of(pack.getInput()).dtype, ir::type_of(pack).dims};
+      parts.dims.back() = *ir::type_of(pack.getInput()).find(parts.dims.back().name);
+      add_source(pack, b.temporary(DType::i32, ir::type_of(pack).element_count()));
+      const Storage narrow = {storage[pack].front().buffer, &ir::NamedType::get(b.getContext(), parts).getValue()};
+      storage[pack.getInput()].push_back(narrow);
     } else if (auto constant = mlir::dyn_cast<ir::ConstantOp>(op)) {
       add_source(constant, weight_buffer(b, ir::type_of(constant).dtype, weights.position_of(constant), ""));
     }
@@ -447,10 +446,6 @@ void fuse_function(ir::FuncOp function, std::vector<Group>& groups, Weights& wei
       if (mlir::isa<ir::YieldOp>(op))
         writer.collect(group.loop, op->getOperand(group.piece), position,
                        storage.at(group.loop.getResult(group.piece)));
-      if (auto pack = mlir::dyn_cast<ir::PackOp>(op)) {
-        writer.pack(pack, position, storage.at(pack).front());
-        continue;
-      }
       if (has_pieces(op)) {
         const auto writes = writer.store(pieces_of(op)[group.piece], position, storage.at(op->getResult(0)));
         if (group.piece == 0 && is_read_whole(op->getOperand(0), group)) copies.append(writes);

@@ -70,6 +70,7 @@ class Planner {
     function.getBody()->walk([&](Operation* op) {
       if (auto output = mlir::dyn_cast<ir::OutputOp>(op)) outputs_.insert(stored_value(output).getDefiningOp());
       if (auto update = mlir::dyn_cast<ir::UpdateOp>(op)) outputs_.insert(update.getValue().getDefiningOp());
+      if (auto pack = mlir::dyn_cast<ir::PackOp>(op)) outputs_.insert(pack.getInput().getDefiningOp());
       if (op->hasAttr(ir::kept_attribute)) outputs_.insert(op);
       if (op->getNumResults() > 0) cones_[op] = cone_of(op);
     });
@@ -170,7 +171,6 @@ class Planner {
     Group& group = add_group(ir::type_of(piece.value).dims);
     const auto position_of = [&](mlir::Value x) { return group.covering(ir::type_of(x).dims).value_or(Position{}); };
     group.piece = i;
-    if (mlir::isa<ir::PackOp>(op)) group.sources = cones_.lookup(piece.value.getDefiningOp()).sources;
     group.effects.emplace_back(op, position_of(piece.value));
     for (const mlir::Value x : {piece.value, piece.start}) {
       if (x) ask(x, {number, position_of(x), group.root});
@@ -184,7 +184,12 @@ class Planner {
 
   void place(Operation* op) {
     if (has_pieces(op)) return place_pieces(op);
-    if (mlir::isa<ir::PackOp>(op)) return place_piece(op, 0, {op->getOperand(0)});
+    if (mlir::isa<ir::PackOp>(op)) {
+      Operation* input = op->getOperand(0).getDefiningOp();
+      for (const Demand& demand : demands_.lookup(op))
+        word_readers_[input] = std::max(word_reader_of(input), demand.group);
+      return;
+    }
     if (is_serial(op)) return place_serial(op);
     std::vector<Demand> demands = std::move(demands_[op]);
     demands_.erase(op);
@@ -195,7 +200,7 @@ class Planner {
     }
     const bool is_output = outputs_.contains(op);
     if (is_free(op)) {
-      if (is_output) demands.push_back(store_apart(op, -1));
+      if (is_output) demands.push_back(store_apart(op, word_reader_of(op)));
     } else if (is_better_as_epilogue(op, demands)) {
       demands = {store_alone(op)};
     } else if (is_output || would_be_copied(op, demands) || !can_compute(op, demands)) {
@@ -324,9 +329,13 @@ class Planner {
     return group.rows && !has_dot ? (*group.rows & ~loops) == 0 : loops == group.root;
   }
 
+  // The first group to read the op as words, or -1.
+  int word_reader_of(Operation* op) const { return word_readers_.lookup_or(op, -1); }
+
   // Gives the demands for which the op is computed; all others read what is stored.
   std::vector<Demand> store(Operation* op, std::vector<Demand> demands) {
     const int first = demands.empty() ? -1 : demands.front().group;
+    if (word_reader_of(op) >= first) return {store_apart(op, word_reader_of(op))};
     std::erase_if(demands, [&](const Demand& demand) { return demand.group != first; });
     const auto host = llvm::find_if(demands, [&](const Demand& demand) { return can_store_at(op, demand); });
     if (host == demands.end() || op->hasAttr(ir::kept_attribute) || would_be_copied(op, demands) ||
@@ -405,6 +414,7 @@ class Planner {
   llvm::DenseSet<Operation*> outputs_;
   llvm::DenseMap<Operation*, Cone> cones_;
   llvm::DenseMap<Operation*, std::vector<Demand>> demands_;
+  llvm::DenseMap<Operation*, int> word_readers_;
   std::size_t leaves_ = 0;
   // Around the op that is being placed.
   ir::StripsOp loop_;

@@ -2,6 +2,7 @@
 // reports the same value however the work is shared out.
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/TypeSwitch.h>
+#include <llvm/Support/Endian.h>
 
 #include "lower/passes/passes.h"
 #include "lower/passes/tensor_builder.h"
@@ -19,6 +20,12 @@ bool is_proved_below(Value ids, const Extent& bound) {
   if (auto iota = mlir::dyn_cast<ir::IotaOp>(source)) return within(ir::type_of(iota).dims[0].extent);
   if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(source); reduce && gives_position(reduce.getKind())) {
     return within(ir::dims_not_in(ir::type_of(reduce.getInput()), ir::type_of(reduce))[0].extent);
+  }
+  if (auto constant = mlir::dyn_cast<ir::ConstantOp>(source); constant && ir::type_of(constant).dtype == DType::i32) {
+    const llvm::StringRef bytes = constant.getBytes();
+    return llvm::all_of(llvm::seq(bytes.size() / sizeof(i32)), [&](std::size_t i) {
+      return llvm::support::endian::read32le(bytes.data() + i * sizeof(i32)) < bound.least();
+    });
   }
   if (auto top = mlir::dyn_cast<ir::TopKOp>(source)) return within(extent_along(top.getInput(), top.getAxis()));
   auto cast = match_map(source->getResult(0), ScalarOp::cast);

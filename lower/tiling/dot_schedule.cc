@@ -102,15 +102,23 @@ class DotScheduler {
     if (queries != 0) {
       const int axis = longest(queries);
       if (tile::NestOp(nest_.op).getFat()) give_threads(axis, machine_.threads);
-      const std::int64_t room = (machine_.is_gpu() ? 2 * vectors : vectors) / held;
+      const std::int64_t room = (machine_.is_gpu() || chain.values != 0 ? 2 * vectors : vectors) / held;
       tiling(axis).unroll = llvm::bit_floor<std::uint64_t>(
           std::clamp<std::int64_t>(nest_.length(axis) / tiling(axis).threads, 1, std::min<std::int64_t>(room, 4)));
+      if (!machine_.is_gpu() && nest_.length(axis) <= std::min<std::int64_t>(room, 4))
+        tiling(axis).unroll = nest_.length(axis);
     }
     if (chain.keys != 0) {
       const int keys = longest(chain.keys);
       move_innermost(keys);
       give_threads(keys, machine_.threads);
       tiling(keys).unroll = machine_.is_gpu() ? 2 : 4;
+      if (!machine_.is_gpu() && chain.values != 0 && std::has_single_bit(chain.keys) &&
+          nest_.folds.front().ops.size() == 1) {
+        schedule_.key_lanes =
+            machine_.vector_bytes / size_of(tile::dtype_of(nest_.folds.front().ops.front()->getResult(0)));
+        tiling(keys).unroll = 2;
+      }
     }
     return finish(nest_.points(dot_.depth).bound() + nest_.points(chain.values).bound());
   }

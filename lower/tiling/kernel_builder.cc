@@ -44,11 +44,11 @@ Value KernelBuilder::scratch(DType dtype, std::int64_t elements, llvm::StringRef
                                           elements);
 }
 
-Value KernelBuilder::load(const Address& place) {
+Value KernelBuilder::load(const Address& place, std::optional<DType> dtype) {
   tile::Dims dims(tile::dims_of(place.offset));
   if (place.along) dims.push_back(*place.along);
   if (place.mask) llvm::append_range(dims, tile::dims_of(place.mask));
-  const mlir::Type type = tile::value_type(context, tile::dtype_of(place.buffer), dims);
+  const mlir::Type type = tile::value_type(context, dtype.value_or(tile::dtype_of(place.buffer)), dims);
   return tile::LoadOp::create(*this, type, place.buffer, place.offset, place.mask,
                               place.along ? place.along->name : nullptr);
 }

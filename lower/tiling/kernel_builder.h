@@ -41,7 +41,8 @@ class KernelBuilder : public tile::Builder {
 
   // Memory of the task's own; it may be asked for from anywhere in the kernel. One name gives one buffer.
   mlir::Value scratch(DType dtype, std::int64_t elements, llvm::StringRef name = "");
-  mlir::Value load(const Address& place);
+  // A buffer of words can be read as their parts.
+  mlir::Value load(const Address& place, std::optional<DType> dtype = std::nullopt);
   void store(mlir::Value value, const Address& place, bool is_streaming = false);
 
   // A loop, unless it is known to be empty. What is remembered inside it is forgotten after it.

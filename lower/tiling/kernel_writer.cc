@@ -9,6 +9,7 @@
 #include "lower/tiling/block_contraction.h"
 #include "lower/tiling/blocked_sweep.h"
 #include "lower/tiling/contraction.h"
+#include "lower/tiling/few_queries.h"
 #include "lower/tiling/fold_sweep.h"
 #include "lower/tiling/running_sum.h"
 
@@ -83,7 +84,12 @@ class KernelWriter {
     loops_.aligns_stores = nest_.folds.empty();
     prefetch_epilogue();
     for (const Sweep& sweep : nest_.folds) {
-      write_folds(sweep);
+      if (schedule_.key_lanes > 0) {
+        write_sweep_for_few_queries(b_, loops_, nest_, schedule_, schedule_.key_lanes,
+                                    [&](Value scalar) { return tile_of(scalar); });
+      } else {
+        write_folds(sweep);
+      }
       ++sweeps_done_;
     }
     write_results();
@@ -145,7 +151,7 @@ class KernelWriter {
           const Address place = address(Access(op));
           prefetch(Access(op), place);
           prefetch_along_depth(Access(op), place);
-          return b_.load(place);
+          return b_.load(place, tile::dtype_of(op->getResult(0)));
         })
         .Case([&](tile::MapOp map) {
           const DType dtype = tile::dtype_of(map);

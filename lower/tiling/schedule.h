@@ -58,6 +58,8 @@ struct Schedule {
   // Values that the first sweep to need them leaves in scratch memory for the others.
   llvm::SmallVector<mlir::Value> kept;
   std::optional<Blocking> blocking;
+  // If above 0, the softmax of a chain takes its keys in vectors of this many lanes.
+  std::int64_t key_lanes = 0;
 };
 
 Schedule schedule_nest(const Nest& nest, const Machine& machine);

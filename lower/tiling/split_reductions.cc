@@ -79,7 +79,7 @@ class Splitter {
 
   // The least part of a row that is worth a task. Starting and merging parts costs about as much as a plain task.
   std::int64_t part_points(const Nest& nest, const Schedule& schedule) const {
-    constexpr std::int64_t least_points = 64;
+    const std::int64_t least_points = schedule.key_lanes > 0 ? 256 : 64;
     return std::max(4 * machine_.task_cost / schedule.cost / schedule.tile_points(nest, nest.grid), least_points);
   }
 

@@ -1,6 +1,9 @@
+#include <map>
+
 #include <llvm/ADT/StringMap.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/IR/Dominance.h>
+#include <mlir/IR/IRMapping.h>
 #include <mlir/IR/PatternMatch.h>
 #include <mlir/Transforms/CSE.h>
 #include <mlir/Transforms/LoopInvariantCodeMotionUtils.h>
@@ -44,37 +47,92 @@ bool rows_fit_scratch(const Nest& nest, const Machine& machine) {
   return points * size_of(tile::dtype_of(sweep.ops.front()->getResult(0))) <= machine.scratch_bytes;
 }
 
+// All that a nest's kernel depends on, which is equal for the same nest in another layer.
+struct Form {
+  Form(mlir::Operation* root, mlir::Value fault) : buffers{fault} {
+    llvm::DenseMap<mlir::Value, std::uintptr_t> numbers;
+    const auto add = [&](auto handle) { key.push_back(reinterpret_cast<std::uintptr_t>(handle.getAsOpaquePointer())); };
+    root->walk([&](mlir::Operation* op) {
+      add(op->getName());
+      add(op->getAttrDictionary());
+      for (const mlir::Value value : llvm::concat<mlir::Value>(op->getOperands(), op->getResults())) {
+        const auto [entry, is_new] = numbers.try_emplace(value, numbers.size());
+        key.push_back(entry->second);
+        if (!is_new) continue;
+        add(value.getType());
+        add(value.getDefiningOp()->getName());
+        if (mlir::isa<tile::BufferType>(value.getType())) buffers.push_back(value);
+      }
+    });
+  }
+
+  std::vector<std::uintptr_t> key;
+  llvm::SmallVector<mlir::Value> buffers;
+};
+
+class Tiler {
+ public:
+  explicit Tiler(const Machine& machine) : machine_(machine) {}
+
+  void replace(mlir::Operation* op, mlir::Value fault) {
+    const Form form(op, fault);
+    mlir::OpBuilder b(op);
+    const auto known = launches_.find(form.key);
+    if (known == launches_.end()) {
+      launches_.try_emplace(form.key, launch_new(op, fault), form.buffers);
+    } else {
+      auto [launch, buffers] = known->second;
+      mlir::IRMapping mapping;
+      mapping.map(buffers, form.buffers);
+      for (const mlir::Value argument : launch.getArguments()) {
+        if (!mapping.contains(argument)) b.clone(*argument.getDefiningOp(), mapping);
+      }
+      b.clone(*launch, mapping)->setLoc(op->getLoc());
+    }
+    op->erase();
+  }
+
+ private:
+  WrittenKernel write(mlir::Operation* op, mlir::Value fault) const {
+    if (auto distinct = mlir::dyn_cast<tile::DistinctOp>(op)) return write_kernel(distinct, machine_);
+    auto fused = mlir::cast<tile::NestOp>(op);
+    if (rows_fit_scratch(Nest(fused), machine_)) unstream_exp_sums(fused);
+    const Nest nest(fused);
+    return write_kernel(nest, schedule_nest(nest, machine_), machine_, fault);
+  }
+
+  // Nests of different forms may still come to one kernel.
+  tile::LaunchOp launch_new(mlir::Operation* op, mlir::Value fault) {
+    WrittenKernel written = write(op, fault);
+    tidy(*written.kernel);
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    written.kernel->print(stream, mlir::OpPrintingFlags().assumeVerified());
+    const auto [entry, is_new] = name_by_text_.try_emplace(text, "kernel_" + std::to_string(name_by_text_.size()));
+    if (is_new) {
+      written.kernel->setSymName(entry->second);
+      mlir::OpBuilder(op->getParentOfType<tile::ProgramOp>()).insert(written.kernel.release());
+    }
+    mlir::OpBuilder b(op);
+    return tile::LaunchOp::create(b, op->getLoc(), entry->second, written.tasks, written.bytes, written.operations,
+                                  written.arguments);
+  }
+
+  const Machine& machine_;
+  std::map<std::vector<std::uintptr_t>, std::pair<tile::LaunchOp, llvm::SmallVector<mlir::Value>>> launches_;
+  llvm::StringMap<std::string> name_by_text_;
+};
+
 }  // namespace
 
 void tile_nests(mlir::ModuleOp module, const Machine& machine) {
-  llvm::StringMap<std::string> name_by_text;
+  Tiler tiler(machine);
   for (tile::ProgramOp program : module.getOps<tile::ProgramOp>()) {
     mlir::OpBuilder b = mlir::OpBuilder::atBlockBegin(program.getBody());
     auto faults = program.getOps<tile::FaultOp>();
     const mlir::Value fault = faults.empty() ? tile::Builder(program.getLoc(), b).fault() : *faults.begin();
-    const auto replace = [&](mlir::Operation* op, WrittenKernel written) {
-      tidy(*written.kernel);
-      std::string text;
-      llvm::raw_string_ostream stream(text);
-      written.kernel->print(stream, mlir::OpPrintingFlags().assumeVerified());
-      const auto [entry, is_new] = name_by_text.try_emplace(text, "kernel_" + std::to_string(name_by_text.size()));
-      if (is_new) {
-        written.kernel->setSymName(entry->second);
-        mlir::OpBuilder(program).insert(written.kernel.release());
-      }
-      b.setInsertionPoint(op);
-      tile::LaunchOp::create(b, op->getLoc(), entry->second, written.tasks, written.bytes, written.operations,
-                             written.arguments);
-      op->erase();
-    };
     program.walk([&](mlir::Operation* op) {
-      if (auto distinct = mlir::dyn_cast<tile::DistinctOp>(op)) {
-        replace(op, write_kernel(distinct, machine));
-      } else if (auto fused = mlir::dyn_cast<tile::NestOp>(op)) {
-        if (rows_fit_scratch(Nest(fused), machine)) unstream_exp_sums(fused);
-        const Nest nest(fused);
-        replace(op, write_kernel(nest, schedule_nest(nest, machine), machine, fault));
-      }
+      if (mlir::isa<tile::DistinctOp, tile::NestOp>(op)) tiler.replace(op, fault);
     });
   }
 }
