@@ -11,7 +11,8 @@ run=$root/build/demo
 text=${1-$root/build/licences.txt}
 if (($# == 0)); then
   mkdir -p "$root/build"
-  cat /usr/share/common-licenses/{Apache-2.0,Artistic,GFDL-1.3,GPL-2,GPL-3,LGPL-2.1,MPL-1.1,MPL-2.0} >"$text"
+  cat /usr/share/common-licenses/{Apache-2.0,Artistic,GFDL-1.3,GPL-2,GPL-3,LGPL-2.1,MPL-1.1,MPL-2.0} |
+    tr -s ' *_\n-' >"$text"
 # The example says this too, but only after a long first build.
 elif [[ ! -r $text || -d $text ]]; then
   echo "cannot read $text; give a text file: tools/demo.sh TEXT_FILE" >&2

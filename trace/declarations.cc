@@ -184,6 +184,17 @@ std::array<Value, 2> Declarations::next_random_stream(const Call& call, Builder 
   return {seed, calls * limits::graph_nodes + recorder_.add(call, graph::Full{number}, {}, scalar, builder.function_)};
 }
 
+std::size_t Declarations::choose_optimiser(Builder builder, const std::vector<graph::NodeId>& params) {
+  std::set<std::size_t>& taken = functions_[builder.function_].optimisers;
+  const auto shared = std::ranges::find_if(params, [&](graph::NodeId param) {
+    return optimiser_of_.contains(param) && !taken.contains(optimiser_of_.at(param));
+  });
+  const std::size_t number = shared == params.end() ? optimiser_count_++ : optimiser_of_.at(*shared);
+  for (const graph::NodeId param : params) optimiser_of_.try_emplace(param, number);
+  taken.insert(number);
+  return number;
+}
+
 // An input may be declared after the first use of its extent, so this waits for the end.
 void Declarations::check_extents(const graph::Function& function, const Function& declared) {
   for (const graph::NodeId id : used_nodes(recorder_.graph(), function)) {

@@ -49,8 +49,8 @@ class Declarations {
   Builder unscoped(Builder builder) const { return {builder.trace_, builder.function_, 0}; }
   // The seed, and an i64 that no other random op has in any call.
   std::array<Value, 2> next_random_stream(const Call& call, Builder builder);
-  // How many optimisers the function had before this one.
-  std::size_t next_optimiser(Builder builder) { return functions_[builder.function_].optimisers++; }
+  // The number of the counters for an optimiser of these params. Functions that train the same params share one.
+  std::size_t choose_optimiser(Builder builder, const std::vector<graph::NodeId>& params);
 
   // Checks what only the whole model shows, and drops the default function if it is unused.
   void finish(const Call& call);
@@ -65,7 +65,7 @@ class Declarations {
     std::map<std::string, Dim> dynamic = {};
     std::set<graph::NodeId> updated = {};
     std::int64_t random_ops = 0;
-    std::size_t optimisers = 0;
+    std::set<std::size_t> optimisers = {};
   };
   struct Scope {
     std::string prefix;
@@ -77,6 +77,9 @@ class Declarations {
   void check_extents(const graph::Function& function, const Function& declared);
 
   Recorder& recorder_;
+  // The first optimiser of each trained param.
+  std::map<graph::NodeId, std::size_t> optimiser_of_;
+  std::size_t optimiser_count_ = 0;
   // As in Graph::functions.
   std::vector<Function> functions_;
   std::map<std::string, std::size_t> function_positions_;

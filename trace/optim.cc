@@ -1,5 +1,6 @@
 // Optimisers as ordinary ops on state. Every update is a choice between the new value and the old, so that a step whose
 // gradients are not finite changes nothing.
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <string>
@@ -79,7 +80,7 @@ class Step {
       squares += cast<f64>(sum(x.gradient * x.gradient));
     }
     const Value norm = sqrt(squares);
-    const Progress progress = count(norm - norm == 0, norm);
+    const Progress progress = count(all, norm - norm == 0, norm);
     const Value scale = options_.clip ? minimum(*options_.clip / (norm + 1e-6), 1) : Value();
     for (Trained& x : all) {
       if (options_.accumulate > 1)
@@ -112,9 +113,11 @@ class Step {
 
   static Value sum_so_far(const Trained& x) { return x.b.state_like("gradient_sum", x.gradient); }
 
-  // Each optimiser of a function has counters of its own.
-  Progress count(Value is_finite, Value norm) {
-    const std::size_t number = detail::current_declarations().next_optimiser(b_);
+  // Adam's corrections and an accumulation must count the steps of their own params alone.
+  Progress count(const std::vector<Trained>& all, Value is_finite, Value norm) {
+    std::vector<graph::NodeId> params(all.size());
+    std::ranges::transform(all, params.begin(), [](const Trained& x) { return Recorder::node_of(x.param); });
+    const std::size_t number = detail::current_declarations().choose_optimiser(b_, params);
     const Builder b = number == 0 ? b_ : b_.scope(std::to_string(number));
     const auto advance = [&](const char* name, Value condition) {
       const Value counter = b.state<i64>(name);
@@ -188,6 +191,9 @@ class Step {
 Tensor<f64> scheduled(const Call& call, Builder b, const Schedule& schedule, Value (*shape)(Value)) {
   const detail::OnBehalfOf user(call);
   const auto warmup = static_cast<double>(schedule.warmup);
+  // Left at its default, it would stop the training after one step.
+  require_number(schedule.steps > 1, call, "steps", static_cast<double>(schedule.steps),
+                 "set it to the length of the run");
   require_number(schedule.warmup >= 0 && schedule.warmup <= schedule.steps, call, "warmup", warmup,
                  "keep it from 0 to `steps`");
   const Value step = cast<f64>(steps(b));

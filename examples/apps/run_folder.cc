@@ -66,6 +66,9 @@ void RunFolder::resume(const fs::path& start) {
   } catch (const nlohmann::json::exception& error) {
     throw std::runtime_error((folder_ / "run.json").string() + ": " + error.what());
   }
+  if (record.plan.batch < 1 || record.plan.context < 1 || record.plan.rate < 0) {
+    throw std::runtime_error((folder_ / "run.json").string() + " needs a positive batch, context and rate");
+  }
   if (text::read_json(folder_ / "config.json") != text::read_json(start / "config.json")) {
     throw std::runtime_error(folder_.string() + " holds a run of another model; name that model, or a new folder");
   }

@@ -92,6 +92,23 @@ TEST_P(Training, GroupsHaveTheirOwnRatesAndTheRestIsFrozen) {
   EXPECT_THAT(call(), ElementsAre(0.5, 0.75, -1, 1));
 }
 
+TEST_P(Training, FunctionsShareCountersOnlyIfTheyShareParams) {
+  load([](Builder b) {
+    for (const auto& [function, param] : {std::pair("first", "a"), {"other", "b"}, {"again", "a"}}) {
+      const Builder f = b.function(function);
+      f.output("steps", optim::minimize(f, b.param<f32>(param, init::constant(1)), optim::Adam{}).steps);
+    }
+  });
+  EXPECT_THAT(call({}, 0), ElementsAre(1));
+  EXPECT_THAT(call({}, 1), ElementsAre(1));
+  EXPECT_THAT(call({}, 2), ElementsAre(2));
+}
+
+TEST_P(Training, AScheduleNeedsItsLength) {
+  const auto module = trace_module([](Builder b) { b.output("rate", optim::cosine_schedule(b, {.peak = 1})); });
+  EXPECT_THAT(std::string(module.status().message()), testing::HasSubstr("set it to the length of the run"));
+}
+
 TEST_P(Training, SchedulesWarmUpAndFall) {
   load([](Builder b) {
     const optim::Schedule schedule = {.peak = 2, .warmup = 2, .steps = 5, .last = 0.5};
