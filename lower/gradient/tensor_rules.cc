@@ -47,6 +47,12 @@ struct Rules {
   Value scattered(Value ids, llvm::StringRef axis) const {
     const std::vector<Dim> over = new_axes(x, ids, axis);
     if (!over.empty()) return b.create<ir::ScatterOp>(x.getType(), zeros_like(x), g, ids, axis, b.names_of(over), true);
+    // As a slice, it may join those beside it.
+    if (ir::type_of(ids).dims.empty() && ir::type_of(ids).dtype == DType::i32 && integer_everywhere(ids)) {
+      std::vector<Dim> dims = ir::type_of(x).dims;
+      std::ranges::find(dims, axis, &Dim::name)->extent = 1;
+      return b.create<ir::WriteOp>(x.getType(), zeros_like(x), b.broadcast(g, dims), ids, axis);
+    }
     // With one pick in each row, a comparison does it, and fuses.
     const Value is_picked =
         b.map(ScalarOp::equal, {b.broadcast_like(b.cast(ids, DType::i32), x), b.broadcast_like(b.iota(dim(axis)), x)});

@@ -1,5 +1,6 @@
 // Finds `dot(exp(x - shift) * factors, v)` over the axes of an axle.exp_sum. Factors that are constant along those axes
 // move out of the dot, and what is left is one more sum for the same running maximum to rescale.
+#include <llvm/ADT/SetVector.h>
 #include <mlir/IR/IRMapping.h>
 
 #include "lower/passes/passes.h"
@@ -136,10 +137,23 @@ bool chain(ir::DotOp dot, Value weighted_by, Value values) {
   return true;
 }
 
+// Moves each of the ops to just before the first op that uses it, or erases it if there is none.
+void delay(mlir::Block& block, const llvm::SetVector<mlir::Operation*>& ops) {
+  for (mlir::Operation* op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block)))) {
+    if (!ops.contains(op)) continue;
+    if (op->use_empty()) {
+      op->erase();
+      continue;
+    }
+    op->moveBefore(*llvm::min_element(op->getUsers(), [](auto* a, auto* b) { return a->isBeforeInBlock(b); }));
+  }
+}
+
 }  // namespace
 
 void separate_scores(mlir::ModuleOp module) {
-  module.walk([](ir::ExpDotOp chained) {
+  llvm::SetVector<mlir::Operation*> originals;
+  module.walk([&](ir::ExpDotOp chained) {
     mlir::OpBuilder builder(chained);
     mlir::IRMapping copies;
     const auto copy = [&](const auto& self, Value value, int depth) -> void {
@@ -151,8 +165,16 @@ void separate_scores(mlir::ModuleOp module) {
       builder.clone(*op, copies);
     };
     copy(copy, chained.getInput(), 0);
+    if (ir::DotOp dot = dot_behind(chained.getInput())) originals.insert(dot);
     chained.getInputMutable().assign(copies.lookupOrDefault(chained.getInput()));
   });
+  // What else needs the scores, such as their gradient, may come much later. They need not be kept until then.
+  for (std::size_t i = 0; i < originals.size(); ++i) {
+    for (mlir::Operation* user : originals[i]->getUsers()) {
+      if (mlir::isa<ir::MapOp, ir::BroadcastOp, ir::ReduceOp, ir::ExpSumOp>(user)) originals.insert(user);
+    }
+  }
+  for (ir::FuncOp function : module.getOps<ir::FuncOp>()) delay(*function.getBody(), originals);
 }
 
 void chain_dots(mlir::ModuleOp module) {

@@ -99,7 +99,7 @@ Carries AxisLoops::over_range(int axis, const Range& range, Carries carries, Bod
   // A tail step as long as the known remainder leaves nothing.
   const bool is_done = is_whole && range.is_regular && tiled.tail_unroll > 1 && nest_.extent(axis).is_static() &&
                        nest_.extent(axis).constant() % tiled.step() == tiled.tail_unroll && has_axis(nest_.grid, axis);
-  if (!is_done) run(begin, range.end, is_whole ? Value() : range.end, 1, /*is_main=*/false);
+  if (!is_done) run(begin, range.end, is_whole ? Value() : range.end, tiled.masked_unroll, /*is_main=*/false);
   return carries;
 }
 

@@ -17,7 +17,7 @@ namespace {
 // A block of a panel this deep stays in the second cache while a task's rows pass over it.
 constexpr std::int64_t depth_block = 512;
 // A left operand that lies along its rows takes a cache line for each step, which the next tiles should find again.
-constexpr std::int64_t strided_depth_block = 128;
+constexpr std::int64_t strided_depth_block = 64;
 // The scores of this many tiles of keys stay in the first cache.
 constexpr std::int64_t key_block_steps = 10;
 constexpr std::int64_t most_rows = 12;
@@ -144,6 +144,9 @@ class DotScheduler {
     columns.unroll = std::min(unroll, divide_up(nest_.length(axis), columns.run));
     columns.is_single_step =
         nest_.length(axis) <= columns.step() && (nest_.extent(axis).is_static() || columns.unroll == 1);
+    // Single vectors would leave the multipliers half idle.
+    if (nest_.extent(axis).is_static())
+      columns.masked_unroll = std::max<std::int64_t>(1, divide_up(nest_.length(axis) % columns.step(), columns.run));
     return axis;
   }
 

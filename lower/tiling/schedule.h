@@ -13,6 +13,8 @@ struct AxisTiling {
   std::int64_t unroll = 1;
   // If above 1, what whole steps leave is first taken this many groups at a time.
   std::int64_t tail_unroll = 0;
+  // How many groups the last steps have, which may pass the end.
+  std::int64_t masked_unroll = 1;
   std::int64_t threads = 1;
   std::int64_t thread_stride = 0;
   std::int64_t run = 1;

@@ -30,8 +30,8 @@ void separate_writes(tile::NestOp op) {
 }
 
 constexpr std::int64_t small_result = 1 << 17;
-// This much of both operands of a dot with a small result stays in the second cache.
-constexpr std::int64_t deep_chunk = 1024;
+// A part of a dot this deep pays for storing its sums.
+constexpr std::int64_t deep_chunk = 256;
 constexpr std::int64_t most_deep_parts = 64;
 
 class Splitter {
@@ -73,7 +73,14 @@ class Splitter {
     if (machine_.is_gpu() || sums_blocks(nest)) return;
     const Extent depth = nest.points(nest.folds.front().axes);
     const Extent results = nest.points(nest.grid);
-    const tile::NestOp needy = choose_at_call(nest.op, {{small_result, results}, {depth, 4 * deep_chunk}}).first;
+    // Where the depth is outermost, as in a weight's gradient, a part also finds its rows where earlier tasks left
+    // them.
+    const std::optional<Contraction> dot = as_contraction(nest);
+    const std::optional<Access> left = dot ? read_behind(dot->left) : std::nullopt;
+    const bool is_outermost =
+        left && llvm::any_of(axes_in(dot->rows), [&](int axis) { return nest.is_contiguous(*left, axis); });
+    const tile::NestOp needy =
+        choose_at_call(nest.op, {{small_result, results}, {depth, (is_outermost ? 4 : 16) * deep_chunk}}).first;
     if (needy) split_sweep(needy);
   }
 
