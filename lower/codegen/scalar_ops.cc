@@ -2,6 +2,7 @@
 
 #include <axle/philox.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/IR/TypeUtilities.h>
 
@@ -30,7 +31,13 @@ class Emitter {
     if (call.op == ScalarOp::philox) return philox_block(x[0], x[1], x[2]);
     if (!is_float(call.from)) return on_integers(call.op, is_unsigned(call.from), x.front(), x.back());
     if (!is_narrow_float(call.from)) return on_floats(call, x);
-    const auto wide = llvm::map_to_vector(x, [&](Value operand) { return widen(operand, call.from); });
+    auto wide = llvm::map_to_vector(x, [&](Value operand) { return widen(operand, call.from); });
+    // LLVM would round in f16 instead, which x86 does one element at a time.
+    if (features_.x86_vector_bits > 0 && call.from == DType::f16 &&
+        (call.op == ScalarOp::round || call.op == ScalarOp::floor))
+      wide[0] =
+          mlir::LLVM::CallIntrinsicOp::create(b_, wide[0].getType(), b_.getStringAttr("llvm.arithmetic.fence"), wide)
+              .getResult(0);
     const Value result = on_floats(call, wide);
     return call.to == DType::boolean ? result : narrow(result, call.to);
   }

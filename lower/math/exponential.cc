@@ -58,11 +58,17 @@ Lanes call(Lanes like, llvm::StringRef intrinsic, mlir::ValueRange arguments) {
   return like.with(op.getResult(0));
 }
 
-mlir::Value powers_of_two(Lanes like, int first_32nd) {
-  std::array<float, zmm_lanes> powers{};
-  for (int i = 0; i < zmm_lanes; ++i) powers[i] = static_cast<float>(std::exp2((first_32nd + i) / 32.0));
+using Table = std::array<float, zmm_lanes>;
+
+mlir::Value vector_of(Lanes like, const Table& table) {
   const auto type = mlir::cast<mlir::VectorType>(like.value().getType());
-  return mlir::arith::ConstantOp::create(like.builder(), mlir::DenseElementsAttr::get(type, llvm::ArrayRef(powers)));
+  return mlir::arith::ConstantOp::create(like.builder(), mlir::DenseElementsAttr::get(type, llvm::ArrayRef(table)));
+}
+
+mlir::Value powers_of_two(Lanes like, int first_32nd) {
+  Table powers{};
+  for (int i = 0; i < zmm_lanes; ++i) powers[i] = static_cast<float>(std::exp2((first_32nd + i) / 32.0));
+  return vector_of(like, powers);
 }
 
 // Eleven instructions. n is a multiple of 1/32: its fraction picks from a table in two registers, vscalefps applies its
@@ -86,25 +92,71 @@ Lanes exp_zmm(Lanes x) {
               {unscaled.value(), n.value(), x.constant(0).value(), mask, current_rounding});
 }
 
+// erf(n / 4 + r) = high + (low + r + r Q(r)) for |r| <= 1/8, where Q interpolates at Chebyshev's nodes.
+struct ErfTables {
+  static constexpr int terms = 5;
+
+  ErfTables() {
+    for (int n = 0; n < zmm_lanes; ++n) {
+      const long double middle = std::erf(n / 4.0L);
+      high[n] = static_cast<float>(middle);
+      low[n] = static_cast<float>(middle - high[n]);
+      std::array<long double, terms> r{};
+      std::array<long double, terms> c{};
+      for (int i = 0; i < terms; ++i) {
+        r[i] = std::cos(std::numbers::pi * (i + 0.5) / terms) / 8 + 1e-5;
+        c[i] = (std::erf(n / 4.0L + r[i]) - middle) / r[i] - 1;
+      }
+      // Divided differences, and then from Newton's form to powers.
+      for (int k = 1; k < terms; ++k) {
+        for (int i = terms - 1; i >= k; --i) c[i] = (c[i] - c[i - 1]) / (r[i] - r[i - k]);
+      }
+      for (int k = terms - 2; k >= 0; --k) {
+        for (int i = k; i < terms - 1; ++i) c[i] -= r[k] * c[i + 1];
+      }
+      for (int i = 0; i < terms; ++i) q[i][n] = static_cast<float>(c[i]);
+    }
+  }
+
+  Table high{};
+  Table low{};
+  std::array<Table, terms> q{};
+};
+
+// Each lane picks its coefficients from registers, which takes none of the multipliers' time.
+Lanes erf_zmm(Lanes x) {
+  static const ErfTables tables;
+  const double shift = rounding_shift(x) / 4;
+  const Lanes a = abs(x);
+  const Lanes shifted = a + shift;
+  const Lanes r = a - (shifted - shift);
+  const auto pick = [&](const Table& table) {
+    return call(x, "llvm.x86.avx512.permvar.sf.512", {vector_of(x, table), to_bits(shifted).value()});
+  };
+  Lanes q = pick(tables.q.back());
+  for (int i = ErfTables::terms - 2; i >= 0; --i) q = multiply_add(q, r, pick(tables.q[i]));
+  return copysign(select(a >= 3.875, 1, pick(tables.high) + multiply_add(q, r, r + pick(tables.low))), x);
+}
+
 Lanes shuffle(Lanes a, Lanes b, std::int64_t begin, std::int64_t end) {
   return a.emit<mlir::vector::ShuffleOp>(a.value(), b.value(), llvm::to_vector(llvm::seq(begin, end)));
 }
 
 // Fewer lanes are padded rather than given the portable formula: a value that two kernels recompute at different widths
 // must have the same bits in both.
-Lanes exp_avx512(Lanes x) {
+Lanes in_zmm(Lanes (*function)(Lanes), Lanes x) {
   if (!x.is_vector()) {
     const Lanes all = x.emit<mlir::vector::BroadcastOp>(mlir::VectorType::get({zmm_lanes}, x.element()), x.value());
-    return x.emit<mlir::vector::ExtractOp>(exp_zmm(all).value(), 0);
+    return x.emit<mlir::vector::ExtractOp>(function(all).value(), 0);
   }
   const std::int64_t count = x.count();
-  if (count == zmm_lanes) return exp_zmm(x);
+  if (count == zmm_lanes) return function(x);
   if (count < zmm_lanes) {
-    const Lanes doubled = exp_avx512(shuffle(x, x, 0, 2 * count));
+    const Lanes doubled = in_zmm(function, shuffle(x, x, 0, 2 * count));
     return shuffle(doubled, doubled, 0, count);
   }
-  const Lanes low = exp_avx512(shuffle(x, x, 0, count / 2));
-  return shuffle(low, exp_avx512(shuffle(x, x, count / 2, count)), 0, count);
+  const Lanes low = in_zmm(function, shuffle(x, x, 0, count / 2));
+  return shuffle(low, in_zmm(function, shuffle(x, x, count / 2, count)), 0, count);
 }
 
 Lanes hardware_exp2(Lanes x) {
@@ -130,7 +182,7 @@ Lanes exp_nvptx(Lanes x) {
 
 Lanes exp(Lanes x) {
   if (x.is_f32() && x.features().nvptx) return exp_nvptx(x);
-  if (x.is_f32() && x.features().avx512) return exp_avx512(x);
+  if (x.is_f32() && x.features().avx512) return in_zmm(exp_zmm, x);
   return exp_portable(x, nullptr);
 }
 
@@ -150,6 +202,7 @@ Lanes tanh(Lanes x) {
 }
 
 Lanes erf(Lanes x) {
+  if (x.is_f32() && x.features().avx512) return in_zmm(erf_zmm, x);
   constexpr double saturated = 6;
   const Lanes a = at_most(abs(x), saturated);
   const Lanes near = multiply_add(polynomial(a * a, polynomials::erf_near_f32, polynomials::erf_near_f64), a, a);
