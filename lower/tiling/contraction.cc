@@ -40,6 +40,11 @@ std::optional<Access> strided_read_behind(mlir::Value operand) {
              : std::nullopt;
 }
 
+bool lies_along(const Nest& nest, mlir::Value operand, AxisSet axes) {
+  const std::optional<Access> read = read_behind(operand);
+  return read && llvm::any_of(axes_in(axes), [&](int axis) { return nest.is_contiguous(*read, axis); });
+}
+
 bool is_packed_weight(const Nest& nest, mlir::Value operand, int axis) {
   const std::optional<Access> read = read_behind(operand);
   return read && read->buffer().getDefiningOp<tile::WeightOp>() && nest.is_contiguous(*read, axis) &&
@@ -68,7 +73,12 @@ std::optional<Contraction> as_contraction(const Nest& nest) {
   const Contraction given = describe(nest, nest.folds[0]);
   if (given.rows == 0 || given.columns == 0) return given.columns == 0 ? swapped(given) : given;
   const auto quality = [&](const Contraction& c) { return fitness(nest, c.right, lane_axis(nest, c)); };
-  return quality(swapped(given)) > quality(given) ? swapped(given) : given;
+  const Contraction best = quality(swapped(given)) > quality(given) ? swapped(given) : given;
+  // Half a vector of columns wastes less than transposing a long operand for so few uses.
+  const std::int64_t rows = nest.length(lane_axis(nest, swapped(best)));
+  const bool would_transpose = lies_along(nest, best.right, best.depth) && nest.points(best.columns).bound() > 8 * rows;
+  const bool has_few_rows = rows >= widest_vector / 2 && nest.points(best.rows).bound() < widest_vector;
+  return would_transpose && has_few_rows ? swapped(best) : best;
 }
 
 std::optional<Chain> as_chain(const Nest& nest) {

@@ -41,6 +41,8 @@ std::optional<Access> read_behind(mlir::Value operand);
 // The same, if its indices are only axes and constants, as a GPU's tiles need.
 std::optional<Access> strided_read_behind(mlir::Value operand);
 
+// Whether the operand is read from memory that is contiguous along one of the axes.
+bool lies_along(const Nest& nest, mlir::Value operand, AxisSet axes);
 // Whether the operand is a weight that lies as a CPU wants its right operand, with this axis in lanes.
 bool is_packed_weight(const Nest& nest, mlir::Value operand, int axis);
 

@@ -64,7 +64,10 @@ class Preparer {
  private:
   llvm::SmallVector<AtLeast> needs_of_fat() const {
     const int axis = lane_axis(nest_, contraction_);
-    const std::int64_t rows = machine_.is_gpu() ? 16 : is_packed_weight(nest_, contraction_.right, axis) ? 2 : 4;
+    std::int64_t rows = is_packed_weight(nest_, contraction_.right, axis) ? 2 : 4;
+    // Transposing an operand takes as long as many uses of it.
+    if (!chain_ && lies_along(nest_, contraction_.right, contraction_.depth)) rows = 12;
+    if (machine_.is_gpu()) rows = 16;
     return {{nest_.points(contraction_.rows), rows},
             {nest_.extent(axis), machine_.is_gpu() ? 16 : machine_.vector_bytes / 8}};
   }
@@ -112,18 +115,14 @@ class Preparer {
       } else if (operand.value == contraction_.right) {
         pack_right(operand, read);
       } else if (!read || read->op() != operand.value.getDefiningOp() ||
-                 (!read->is_in_panels() && !is_contiguous(*read, operand.innermost) &&
-                  !(is_contiguous(*read, contraction_.rows) && can_step_along_depth(*read, operand)))) {
+                 (!read->is_in_panels() && !lies_along(nest_, operand.value, operand.innermost) &&
+                  !(lies_along(nest_, operand.value, contraction_.rows) && can_step_along_depth(*read, operand)))) {
         // These are read one element at a time, where even a cast costs as much as the dot.
         store(operand.value, Layout(operand.axes));
       }
     }
     erase_dead_ops(nest_.op);
     nest_.op.setFat(true);
-  }
-
-  bool is_contiguous(const Access& read, AxisSet axes) const {
-    return llvm::any_of(axes_in(axes), [&](int axis) { return nest_.is_contiguous(read, axis); });
   }
 
   // Whether a tile may read an operand where it lies, although each step along the depth takes other cache lines.

@@ -76,9 +76,7 @@ class Splitter {
     // Where the depth is outermost, as in a weight's gradient, a part also finds its rows where earlier tasks left
     // them.
     const std::optional<Contraction> dot = as_contraction(nest);
-    const std::optional<Access> left = dot ? read_behind(dot->left) : std::nullopt;
-    const bool is_outermost =
-        left && llvm::any_of(axes_in(dot->rows), [&](int axis) { return nest.is_contiguous(*left, axis); });
+    const bool is_outermost = dot && lies_along(nest, dot->left, dot->rows);
     const tile::NestOp needy =
         choose_at_call(nest.op, {{small_result, results}, {depth, (is_outermost ? 4 : 16) * deep_chunk}}).first;
     if (needy) split_sweep(needy);
