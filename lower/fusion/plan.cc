@@ -56,6 +56,8 @@ struct Cone {
   Operation* dot = nullptr;
   // Whether each element comes from another one of a weight or a cache.
   bool reads_weight = false;
+  // Whether it uses statistics of rows, as a norm does.
+  bool is_normalised = false;
 };
 
 std::uint64_t hash_bit(llvm::StringRef name) { return std::uint64_t{1} << llvm::xxh3_64bits(name) % 64; }
@@ -90,12 +92,17 @@ class Planner {
         has_pieces(op)) {
       return {load_cost, new_source(), 0, nullptr, mlir::isa<ir::ParamOp, ir::ConstantOp, ir::WriteOp>(op)};
     }
-    if (mlir::isa<ir::BroadcastOp>(op)) return {};
+    if (auto broadcast = mlir::dyn_cast<ir::BroadcastOp>(op))
+      return {.is_normalised = cones_.lookup(broadcast.getInput().getDefiningOp()).reduced_axes != 0};
     Cone cone;
     for (const mlir::Value operand : op->getOperands()) {
       const Cone part = cones_.lookup(operand.getDefiningOp());
-      cone = {cone.cost + part.cost, cone.sources | part.sources, cone.reduced_axes | part.reduced_axes,
-              later(cone.dot, mlir::isa<ir::MapOp>(op) ? part.dot : nullptr), cone.reads_weight || part.reads_weight};
+      cone = {cone.cost + part.cost,
+              cone.sources | part.sources,
+              cone.reduced_axes | part.reduced_axes,
+              later(cone.dot, mlir::isa<ir::MapOp>(op) ? part.dot : nullptr),
+              cone.reads_weight || part.reads_weight,
+              cone.is_normalised || part.is_normalised};
     }
     if (auto map = mlir::dyn_cast<ir::MapOp>(op)) {
       cone.cost += static_cast<double>(tile::cost_of(map.getKind(), ir::type_of(map).dtype));
@@ -214,6 +221,7 @@ class Planner {
   bool would_be_copied(Operation* op, llvm::ArrayRef<Demand> demands) const {
     auto map = mlir::dyn_cast<ir::MapOp>(op);
     return map && map.getKind() != ScalarOp::cast && !cones_.lookup(op).reads_weight &&
+           (demands.size() > 1 || cones_.lookup(op).is_normalised) &&
            llvm::any_of(demands, [](const Demand& demand) { return demand.is_reused; });
   }
 

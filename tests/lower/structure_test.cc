@@ -214,8 +214,7 @@ TEST_P(Structures, AdamUpdatesAParamAndItsMomentsInPlaceInOneKernel) {
     optim::apply(b, {w}, {matrix(b, "gradient")}, optim::AdamW{});
   };
   EXPECT_LT(structure_of(body).workspace_bytes, 1 << 16);
-  // The other is the gradient's norm.
-  EXPECT_EQ(count(dump(traced(body), Stage::fused), "<4096000>"), 2);
+  EXPECT_EQ(count(dump(traced(body), Stage::fused), "<4096000>"), 1);
 }
 
 TEST_P(Structures, ViewsCostNothing) {
