@@ -24,6 +24,7 @@ constexpr double lane_merge_cost = 10;
 
 // Of the block that a CPU task transposes.
 constexpr double transposed_side = 64;
+constexpr std::int64_t scattered_run = 2048;
 
 // Enough independent work in a step to hide the latency of arithmetic, and rows side by side to hide that of memory.
 constexpr std::int64_t usual_unroll = 4;
@@ -325,7 +326,11 @@ class Scheduler {
       } else {
         // A transposing task is kept square, so that it touches few pages on either side.
         const bool is_side = has_axis(lanes_, axis) && (partner_ & nest_.grid) != 0;
-        const double room = is_side ? transposed_side / static_cast<double>(grid.step()) : wanted / elements;
+        double room = is_side ? transposed_side / static_cast<double>(grid.step()) : wanted / elements;
+        // A scatter jumps from row to row, so it takes enough of each for memory to stream.
+        if (nest_.serial != 0 && inner_.empty() && has_axis(lanes_, axis))
+          room = std::max(room, static_cast<double>(std::min(scattered_run, nest_.length(axis) / machine_.few_tasks) /
+                                                    grid.step()));
         steps =
             std::clamp<std::int64_t>(static_cast<std::int64_t>(room), 1, divide_up(nest_.length(axis), grid.step()));
       }
