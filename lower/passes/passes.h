@@ -13,8 +13,8 @@ void inline_composites(mlir::ModuleOp module);
 // Erases each op that has no effect and whose results nothing uses, in any dialect.
 void erase_dead_ops(mlir::Operation* root);
 
-// Needs no composites and no gradients. Narrows read-only matrices and the operands of dots, and adds the weights that
-// hold an i8 matrix's scales.
+// Needs no composites and no gradients. Narrows read-only matrices, the operands of dots and a GPU's caches, and adds
+// the weights that hold an i8 matrix's scales.
 void set_precision(mlir::ModuleOp module, const Options& options);
 
 // Needs no composites and no dead ops. Puts an axle.check before each op that can fail, unless it provably cannot, and

@@ -79,6 +79,45 @@ void narrow_floats(mlir::ModuleOp module, DType narrow) {
   });
 }
 
+// A cache is state into which a function writes a part, and that a dot then reads.
+void narrow_caches(mlir::ModuleOp module, DType narrow) {
+  llvm::StringSet<> caches;
+  module.walk([&](ir::DotOp dot) {
+    for (const Value operand : dot->getOperands()) {
+      auto write = mlir::dyn_cast<ir::WriteOp>(behind_views(operand));
+      if (auto param = write ? write.getInput().getDefiningOp<ir::ParamOp>() : nullptr) caches.insert(param.getName());
+    }
+  });
+  for (ir::WeightOp weight : module.getOps<ir::WeightOp>()) {
+    const TensorType& type = weight.getType().getValue();
+    if (!weight.getState() || type.dtype != DType::f32) caches.erase(weight.getName());
+    if (caches.contains(weight.getName())) weight.setType(ir::NamedType::get(module.getContext(), {narrow, type.dims}));
+  }
+  mlir::OpBuilder builder(module.getContext());
+  llvm::DenseMap<Value, Value> stored_as;
+  module.walk([&](mlir::Operation* op) {
+    if (auto param = mlir::dyn_cast<ir::ParamOp>(op); param && caches.contains(param.getName())) {
+      retype(param, TensorBuilder(builder, op).type(narrow, ir::type_of(param).dims),
+             [&](TensorBuilder& b, Value stored) {
+               const Value wide = b.cast(stored, DType::f32);
+               stored_as[wide] = stored;
+               return wide;
+             });
+    } else if (auto write = mlir::dyn_cast<ir::WriteOp>(op); write && stored_as.contains(write.getInput())) {
+      TensorBuilder b(builder, op);
+      const Value before = stored_as.at(write.getInput());
+      const Value after = b.create<ir::WriteOp>(before.getType(), before, b.cast(write.getPart(), narrow),
+                                                write.getStart(), write.getAxis());
+      const Value wide = b.cast(after, DType::f32);
+      stored_as[wide] = after;
+      write.replaceAllUsesWith(wide);
+    } else if (auto update = mlir::dyn_cast<ir::UpdateOp>(op); update && caches.contains(update.getName())) {
+      const Value known = stored_as.lookup(update.getValue());
+      update.getValueMutable().assign(known ? known : TensorBuilder(builder, op).cast(update.getValue(), narrow));
+    }
+  });
+}
+
 // The nearest multiple of a step that takes the largest of each block to 127.
 Value round_in_blocks(TensorBuilder& b, Value x, const std::vector<Dim>& summed) {
   const TensorType type = ir::type_of(x);
@@ -205,7 +244,9 @@ class Quantiser {
 
 void set_precision(mlir::ModuleOp module, const Options& options) {
   if (options.precision == DType::i8) Quantiser(module).run();
-  if (is_narrow_float(options.precision)) narrow_floats(module, options.precision);
+  if (!is_narrow_float(options.precision)) return;
+  if (options.target == AXLE_CUDA || options.target == AXLE_CUDA_EMULATED) narrow_caches(module, options.precision);
+  narrow_floats(module, options.precision);
 }
 
 }  // namespace axle::lower

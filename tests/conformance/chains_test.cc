@@ -137,6 +137,26 @@ TEST_P(Chains, AttentionOverNoKeysGivesZero) {
                  {Array(f32, {{"token", 20}, depth}, {0})});
 }
 
+TEST_P(Chains, AFewQueriesSkipHiddenKeysInEveryBlock) {
+  const Dim key{"key", 601};
+  const Dim depth{"depth", 24};
+  const auto is_hidden = [](std::int64_t i) { return i < 260 || i % 97 == 5; };
+  const Array known = noise({key, depth});
+  const Array cache =
+      Array::tabulate(f32, {key, depth}, [&](std::int64_t i) { return is_hidden(i / 24) ? nan : known[i]; });
+  const Array sees = Array::tabulate(boolean, {key}, [&](std::int64_t i) { return !is_hidden(i); });
+  expect_as_reference({noise({{"token", 3}, depth}), cache, sees}, [](Builder, const Values& x) {
+    return Values{nn::attention(x[0], x[1], x[1], "depth", "key", x[2])};
+  });
+}
+
+TEST_P(Chains, ADeepDotWithASmallResultIsSplit) {
+  const Dim k{"k", 1031};
+  expect_as_reference(
+      {noise({k, {"m", 13}}), noise({k, {"n", 97}})},
+      [](Builder, const Values& x) { return Values{dot(x[0], x[1], "k") + 1}; }, 0);
+}
+
 TEST_P(Chains, TheStalePartOfACacheNeverReachesTheResult) {
   const Dim key{"key", 90};
   const Dim depth{"depth", 8};

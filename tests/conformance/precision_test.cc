@@ -150,6 +150,22 @@ TEST_P(Precision, Bf16TrainsF32Params) {
   EXPECT_EQ(executable_->program().weights[0].dtype, AXLE_F32);
 }
 
+TEST_P(Precision, OnlyAGpuNarrowsItsCaches) {
+  load(bf16,
+       [](Builder b) {
+         const Value cache = b.state("cache", f32, {{"head", 2}, {"key", 40}});
+         const Value written = write(cache, b.input("x", f32, {{"head", 2}}), "key", b.input("start", i32, {}));
+         b.update(cache, written);
+         b.output("y", dot(written, b.full<float>(1, written.type().dims), "key"));
+       },
+       {});
+  const bool is_gpu = GetParam().target == AXLE_CUDA || GetParam().target == AXLE_CUDA_EMULATED;
+  const Array x(f32, {{"head", 2}}, {257, 3});
+  call({x, scalar(i32, 0)});
+  EXPECT_THAT(call({x, scalar(i32, 39)}), testing::ElementsAre(is_gpu ? 512 : 514, 6));
+  EXPECT_EQ(executable_->program().weights[0].dtype, is_gpu ? AXLE_BF16 : AXLE_F32);
+}
+
 TEST_P(Precision, ProductsOfTheExtremeBytesAreExact) {
   const Dim depth{"in", 64};
   for (const auto& [value, sum] : {std::pair(127, 1032256), std::pair(-128, 1048576)}) {
