@@ -13,7 +13,8 @@ declare -A usual_models=(
 
 usage() {
   cat <<END
-usage: tools/example.sh EXAMPLE [--model=HUB_NAME_OR_FOLDER] [--target=TARGET] [--set=KEY=VALUE,...] [ARGUMENT...]
+usage: tools/example.sh EXAMPLE [--model=HUB_NAME_OR_FOLDER] [--target=TARGET] [--precision=f32|bf16|f16|int8]
+                        [--set=KEY=VALUE,...] [ARGUMENT...]
 
   complete PROMPT     continues a text              ${usual_models[complete]}
   chat [MESSAGE]      answers messages              ${usual_models[chat]}
@@ -37,13 +38,15 @@ shift
 
 model=${usual_models[$example]}
 target=cpu
+precision=f32
 settings=
 arguments=()
 while (($#)); do
   case $1 in
-    --model | --target | --set) set -- "$1=${2-}" "${@:3}" && continue ;;
+    --model | --target | --precision | --set) set -- "$1=${2-}" "${@:3}" && continue ;;
     --model=*) model=${1#*=} ;;
     --target=*) target=${1#*=} ;;
+    --precision=*) precision=${1#*=} ;;
     --set=*) settings+=${settings:+,}${1#*=} ;;
     *) arguments+=("$1") ;;
   esac
@@ -72,6 +75,6 @@ build axle </dev/null
 folder=$root/build/apps
 cmake -S "$root/examples/apps" -B "$folder" -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$root/build" \
   -U '*_checkpoint' -D"${example}_checkpoint=$checkpoint" -DAXLE_APPS_TARGET="$target" -DAXLE_APPS_SET="$settings" \
-  >/dev/null
+  -DAXLE_APPS_PRECISION="$precision" >/dev/null
 cmake --build "$folder" --parallel "$(nproc)" --target "$example" >&2 </dev/null
 exec "$folder/$example" "$checkpoint" "${arguments[@]}"

@@ -4,6 +4,7 @@ cmake_minimum_required(VERSION 3.25)
 project(axle_apps LANGUAGES CXX)
 
 set(AXLE_APPS_TARGET cpu CACHE STRING "Where the models run")
+set(AXLE_APPS_PRECISION f32 CACHE STRING "f32, bf16, f16 or int8")
 set(AXLE_APPS_SET "" CACHE STRING "key=value settings of the models")
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -37,7 +38,7 @@ function(add_model name source checkpoint)
     list(APPEND options SET ${ARGN} ${AXLE_APPS_SET})
   endif()
   axle_add_model(${name} SOURCES ../models/${source}.cc CONFIG "${checkpoint}/config.json" TARGET ${AXLE_APPS_TARGET}
-                 ${options})
+                 PRECISION ${AXLE_APPS_PRECISION} ${options})
 endfunction()
 
 # Makes the program `name` if ${name}_checkpoint is set.

@@ -39,7 +39,7 @@ foreach(suite IN ITEMS apps.Applications apps.Tokenizers random.Cpu random.Emula
                        training.Cpu training.Emulated training.SmallGpt training.Train)
   add_model_test(${suite})
 endforeach()
-# These download real checkpoints, so they run only on request: tools/test.sh -C hub -R hub
-foreach(suite IN ITEMS hub.Applications hub.Models)
+# These download real checkpoints, so they run only on request: tools/test.sh -C hub -R 'hub|quality'
+foreach(suite IN ITEMS hub.Applications hub.Models quality.Quality)
   add_model_test(${suite} CONFIGURATIONS hub)
 endforeach()

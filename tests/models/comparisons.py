@@ -31,8 +31,9 @@ def sentence_embeddings(model, sequences):
 
 
 class Comparison(Case):
-    def open(self, name, checkpoint, target):
-        return self.enterContext(closing(Session(name, checkpoint, tempfile.mkdtemp(dir=self.folder), target)))
+    def open(self, name, checkpoint, target="cpu", precision="f32"):
+        out = tempfile.mkdtemp(dir=self.folder)
+        return self.enterContext(closing(Session(name, checkpoint, out, target, precision)))
 
     def assert_logits(self, found, expected):
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-3)

@@ -26,9 +26,9 @@ class ModelOptions(ctypes.Structure):
 class Session:
     """Of examples/models/NAME.cc, compiled into `out` for a checkpoint's folder."""
 
-    def __init__(self, name, checkpoint, out, target="cpu"):
+    def __init__(self, name, checkpoint, out, target="cpu", precision="f32"):
         flags = [f"--config={checkpoint}/config.json", f"--weights={checkpoint}", f"--target={target}", f"--out={out}"]
-        flags += ["--cpu=native"] if target == "cpu" else []
+        flags += [f"--precision={precision}", *(["--cpu=native"] if target == "cpu" else [])]
         subprocess.run([AXLE, "compile", ROOT / f"examples/models/{name}.cc", "--shared", *flags], check=True)
         self.library = ctypes.CDLL(f"{out}/lib{name}.so")
         self.library.axle_status_message.restype = ctypes.c_char_p
