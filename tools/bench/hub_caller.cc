@@ -38,7 +38,7 @@ const char* open_session(const char* checkpoint, i32 threads, model::Session** s
 
 void close_session(model::Session* session) { delete session; }
 
-#ifdef DECODER
+#if defined(DECODE)
 // Writes the `count` ids that greedy decoding puts after `id`.
 const char* generate(model::Session* session, i32 id, i32 count, i32* ids) {
   std::vector<f32> logits(model::extents::vocab);
@@ -48,6 +48,26 @@ const char* generate(model::Session* session, i32 id, i32 count, i32* ids) {
     id = ids[i] = static_cast<i32>(std::ranges::max_element(logits) - logits.begin());
   }
   return nullptr;
+}
+#elif defined(TRANSLATE)
+// Writes, for each sentence, as many greedy ids as it has itself. T5 starts from the id 0.
+const char* translate(model::Session* session, i32 batch, i32 tokens, const i32* ids, const i32* lengths, i32* result) {
+  using Beams = View<const i32, "batch", "beam">;
+  constexpr auto words = model::extents::vocab;
+  std::vector<i32> last(batch);
+  const std::vector<i32> parents(batch);
+  std::vector<f32> scores(batch * words);
+  auto status =
+      session->encode(View<const i32, "batch", "token">(ids, batch, tokens), View<const i32, "batch">(lengths, batch));
+  for (i32 step = 0; step < tokens && status.ok(); ++step) {
+    status = session->decode(Beams(last.data(), batch, 1), Beams(parents.data(), batch, 1),
+                             View<f32, "batch", "beam", "vocab">(scores.data(), batch, 1, words));
+    for (i32 i = 0; i < batch; ++i) {
+      const f32* row = &scores[i * words];
+      last[i] = result[i * tokens + step] = static_cast<i32>(std::max_element(row, row + words) - row);
+    }
+  }
+  return message_of(status);
 }
 #else
 const char* embed(model::Session* session, i32 batch, i32 tokens, const i32* ids, const i32* lengths, f32* result) {

@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from unittest import mock
 
@@ -16,18 +17,20 @@ import numpy as np
 from fetch import fetch
 from hub_rows import ROWS, HubJob
 from hub_with_axle import compile_model, link_caller, model_arguments
+from job import Array
 from numpy.typing import ArrayLike
 from race import (
     KEEP_FREED_MEMORY,
     choose_rows,
-    common_options,
     favour_peers,
     format_times,
     log,
     print_cells,
     print_heading,
     race,
+    relative_error,
     run,
+    table_options,
 )
 from safetensors import safe_open
 from worker import Worker, WorkerError
@@ -42,7 +45,16 @@ CONTENDERS = {
     "llama.cpp": ("hub_with_engines", "llama_cpp"),
 }
 PEERS = [name for name in CONTENDERS if name != "axle"]
-DECODING_PEERS = ["eager", "compile", "ctranslate2", "llama.cpp"]
+# Those that have the task at the precision, on the CPU.
+SUITABLE_PEERS = {
+    ("embed", "f32"): ["eager", "compile", "aoti", "onnx", "ctranslate2"],
+    ("embed", "int8"): ["onnx", "ctranslate2"],
+    ("decode", "f32"): ["eager", "compile", "ctranslate2", "llama.cpp"],
+    ("decode", "bf16"): ["eager", "compile", "llama.cpp"],
+    ("decode", "int8"): ["ctranslate2", "llama.cpp"],
+    ("translate", "int8"): ["onnx", "ctranslate2"],
+}
+WEIGHT_BYTES = {"f32": 4, "bf16": 2, "int8": 1}
 # Loading would include torch.compile's compiling.
 LOADING_PEERS = ["eager", "aoti", "onnx", "ctranslate2"]
 # Each peer's package, and its main library relative to that.
@@ -64,33 +76,51 @@ def floor_seconds(job: HubJob, options: argparse.Namespace) -> float:
         math.prod(shape) for name, shape in shapes.items() if len(shape) == 2 and not name.startswith(unread)
     )
     operations = 2 * elements
-    if not row.decodes:
+    decodes = row.task == "decode"
+    if not decodes:
         attention = 4 * row.tokens * job.config["hidden_size"] * job.config["num_hidden_layers"]
         operations = (operations + attention) * row.batch * row.tokens
 
     # The ceilings are measured over as many bytes as this call touches.
     arrays: dict[str, ArrayLike]
-    arrays = {"id": 0, "start": 0} if row.decodes else {"ids": job.ids, "lengths": [row.tokens] * row.batch}
+    arrays = {"id": 0, "start": 0} if decodes else {"ids": job.ids, "lengths": [row.tokens] * row.batch}
     for name, values in arrays.items():
         np.save(job.path_of(name), values)
     flags = ["--inputs=" + ",".join(f"{name}={job.path_of(name)}" for name in arrays), f"--threads={job.threads}"]
-    flags += ["--function=decode"] if row.decodes else []
+    flags += ["--function=decode"] if decodes else []
     report = json.loads(subprocess.check_output([options.axle, "bench", *model_arguments(job), *flags, "--json"]))
-    return float(max(4 * elements / report["read_bytes_per_second"], operations / report["peak_operations_per_second"]))
+    reading = WEIGHT_BYTES[row.precision] * elements / report["read_bytes_per_second"]
+    return float(max(reading, operations / report["peak_operations_per_second"]))
+
+
+def comparison(job: HubJob) -> tuple[float, Callable[[Array, Array], float]]:
+    """A tolerance, and the measure of two outputs that it bounds."""
+    if job.row.precision == "f32":
+        return 1e-4 if job.row.task == "embed" else 0, relative_error
+    if job.row.task == "embed":
+        return 0.1, lambda found, expected: float(1 - (found * expected).sum(-1).min())
+    # Each rounds in its own way, so their texts part at the first near tie.
+    from hub_with_torch import regret_in_f32
+
+    regret = regret_in_f32(job)
+    return 0.5, lambda found, expected: max(regret(found), regret(expected))
 
 
 def time_calls(job: HubJob, options: argparse.Namespace) -> list[str]:
     row = job.row
-    suitable = LOADING_PEERS if row.kind == "load" else DECODING_PEERS if row.decodes else PEERS[:-1]
+    suitable = LOADING_PEERS if row.kind == "load" else SUITABLE_PEERS[row.task, row.precision]
     makers = {name: CONTENDERS[name] for name in ["axle", *(peer for peer in options.peers if peer in suitable)]}
     compile_model(options.axle, job, "--cpu=native")
+    tolerance, difference = comparison(job)
     with mock.patch.dict(os.environ):
         # A program that starts has no freed memory to reuse.
         for variable in KEEP_FREED_MEMORY if row.kind == "load" else []:
             del os.environ[variable]
-        seconds = race(row.name, job, makers, 0 if row.decodes else 1e-4, options.rounds)
-    steps = row.tokens if row.decodes else 1
-    floor = None if row.kind == "load" else floor_seconds(job, options)
+        seconds = race(row.name, job, makers, tolerance, options.rounds, difference)
+    steps = row.tokens if row.task == "decode" else 1
+    # The peak rate is f32's, so it bounds no narrow products.
+    has_floor = row.kind == "call" and (row.precision == "f32" or row.task == "decode")
+    floor = floor_seconds(job, options) if has_floor else None
     return format_times({name: total / steps for name, total in seconds.items()}, options.peers, floor)
 
 
@@ -123,7 +153,7 @@ def weigh_code(job: HubJob, options: argparse.Namespace) -> str:
 
 
 def main() -> None:
-    parser = common_options(__doc__, PEERS)
+    parser = table_options(__doc__, PEERS)
     options = parser.parse_args()
     options.peers = PEERS if options.peers is None else options.peers
     if not set(options.peers) <= set(PEERS):
@@ -137,7 +167,7 @@ def main() -> None:
     # The peers' progress bars also leave locks behind when their workers are killed.
     os.environ.update(TQDM_DISABLE="1", TRANSFORMERS_VERBOSITY="error", PYTHONWARNINGS="ignore:resource_tracker")
     if any(row.kind in ("call", "load") for row in rows):
-        print(f"Median ms per call, or per decoded token, on cpu, f32, {options.threads} threads.\n")
+        print(f"Median ms per call, or per decoded token, on cpu, {options.threads} threads, f32 unless said.\n")
         print_heading(["row", "axle", *options.peers, "speed-up", "share of floor"])
     for row in rows:
         log(f"{row.name} ...")

@@ -14,7 +14,8 @@ HERE = Path(__file__).resolve().parent
 
 def model_arguments(job: HubJob) -> list[str]:
     source = HERE.parent.parent / f"examples/models/{job.row.model}.cc"
-    return [str(source), f"--config={job.checkpoint}/config.json", f"--weights={job.checkpoint}"]
+    files = [f"--config={job.checkpoint}/config.json", f"--weights={job.checkpoint}"]
+    return [str(source), *files, f"--precision={job.row.precision}"]
 
 
 def compile_model(axle: str, job: HubJob, *flags: str) -> None:
@@ -32,7 +33,7 @@ def link_caller(job: HubJob) -> Path:
         "-Wl,--gc-sections,--exclude-libs=ALL",
     ]
     name = job.row.model
-    flags += [f"-DMODEL={name}", f'-DMODEL_HEADER="{name}.h"', *(["-DDECODER"] if job.row.decodes else [])]
+    flags += [f"-DMODEL={name}", f'-DMODEL_HEADER="{name}.h"', f"-D{job.row.task.upper()}"]
     inputs = [str(HERE / "hub_caller.cc"), f"{name}.o", "libaxle_runtime.a"]
     subprocess.run(["c++", *flags, "-I.", *inputs, "-o", "caller.so"], cwd=job.folder, check=True)
     return job.folder / "caller.so"
@@ -54,16 +55,17 @@ def generated(job: HubJob) -> Contender:
         return call
 
     ids, lengths = job.ids.astype(np.int32), np.full(row.batch, row.tokens, np.int32)
-    output = np.zeros(row.tokens, np.int32) if row.decodes else np.zeros((row.batch, job.config["hidden_size"]), "f4")
+    output = np.zeros((row.batch, job.config["hidden_size"]), "f4") if row.task == "embed" else np.zeros_like(ids)
+    output = output[0] if row.task == "decode" else output
 
     def load() -> Call:
         session = ctypes.c_void_p()
         bind("open_session", bytes(job.checkpoint), job.threads, ctypes.byref(session))()
         pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in [ids, lengths, output]]
-        if row.decodes:
+        if row.task == "decode":
             call = bind("generate", session, FIRST_TOKEN, row.tokens, pointers[-1])
         else:
-            call = bind("embed", session, row.batch, row.tokens, *pointers)
+            call = bind(row.task, session, row.batch, row.tokens, *pointers)
         weakref.finalize(call, library.close_session, session)
         return call
 

@@ -1,6 +1,7 @@
 """The peers that are inference engines: ONNX Runtime, CTranslate2 and llama.cpp. Each gets the model in its format."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,29 +11,65 @@ from job import Array, Contender
 
 # The same weights as MINILM's, exported by Hugging Face's own tool.
 ONNX_MINILM = "Xenova/all-MiniLM-L6-v2"
+GGML_TYPES = {"f32": "F32", "bf16": "BF16", "int8": "Q8_0"}
 
 
-def onnx_runtime(job: HubJob) -> Contender:
+def prepare_onnx(job: HubJob, path: Path, spins_on: bool = True) -> Callable[[], Any]:
+    """Brings the file to the row's precision, and gives what makes a session of it."""
     import onnxruntime
+    from onnxruntime.quantization import quantize_dynamic
+
+    if job.row.precision == "int8":
+        # It cannot infer the types of its own fused ops. 1 is ONNX's number for f32.
+        quantize_dynamic(path, path, per_channel=True, extra_options={"DefaultTensorType": 1})
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = job.threads
+    options.add_session_config_entry("session.force_spinning_stop", "0" if spins_on else "1")
+    return lambda: onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_encoder(job: HubJob) -> Contender:
     from huggingface_hub import hf_hub_download
     from onnxruntime.transformers.optimizer import optimize_model
 
     # This fuses attention, GELU and the norms ahead of time.
-    path = str(job.folder / "model.onnx")
+    path = job.folder / "model.onnx"
     exported = hf_hub_download(ONNX_MINILM, "onnx/model.onnx")
-    optimize_model(exported, "bert", job.config["num_attention_heads"], job.config["hidden_size"]).save_model_to_file(
-        path
-    )
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = job.threads
+    fused = optimize_model(exported, "bert", job.config["num_attention_heads"], job.config["hidden_size"])
+    fused.save_model_to_file(str(path))
+    make_session = prepare_onnx(job, path)
     ids = job.ids
     inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
 
     def load() -> Call:
-        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        session = make_session()
         return lambda: unit_mean(session.run(None, inputs)[0])
 
     return job.contender(load)
+
+
+def onnx_translator(job: HubJob) -> Contender:
+    from t5_to_onnx import export
+
+    encoder_path, step_path = export(job)
+    # Each session has threads of its own, and the encoder's must not take the steps' time.
+    encoder, step = prepare_onnx(job, encoder_path, spins_on=False)(), prepare_onnx(job, step_path)()
+    names = [tensor.name for tensor in step.get_inputs()]
+    ids = job.ids
+
+    def translate() -> Array:
+        memory = encoder.run(None, {"ids": ids})
+        past, chosen = [tensor[:, :, :0] for tensor in memory], [np.zeros_like(ids[:, :1])]
+        for _ in range(job.row.tokens):
+            following, *past = step.run(None, dict(zip(names, [chosen[-1], *memory, *past], strict=True)))
+            chosen.append(following)
+        return np.hstack(chosen[1:])
+
+    return job.contender(lambda: translate)
+
+
+def onnx_runtime(job: HubJob) -> Contender:
+    return onnx_translator(job) if job.row.task == "translate" else onnx_encoder(job)
 
 
 def ctranslate(job: HubJob) -> Contender:
@@ -40,10 +77,12 @@ def ctranslate(job: HubJob) -> Contender:
     from tokenizers import Tokenizer
 
     path = str(job.folder / "ctranslate2")
-    ctranslate2.converters.TransformersConverter(str(job.checkpoint)).convert(path, quantization="float32")
-    settings = {"compute_type": "float32", "intra_threads": job.threads}
+    precision = "int8" if job.row.precision == "int8" else "float32"
+    ctranslate2.converters.TransformersConverter(str(job.checkpoint)).convert(path, quantization=precision)
+    settings = {"compute_type": precision, "intra_threads": job.threads}
     ids = job.ids.tolist()
-    spell = Tokenizer.from_file(str(job.checkpoint / "tokenizer.json")).id_to_token
+    tokenizer = Tokenizer.from_file(str(job.checkpoint / "tokenizer.json"))
+    spell = tokenizer.id_to_token
 
     def load_encoder() -> Call:
         encoder = ctranslate2.Encoder(path, **settings)
@@ -54,11 +93,22 @@ def ctranslate(job: HubJob) -> Contender:
         options = {"max_length": job.row.tokens, "end_token": [], "include_prompt_in_result": False}
         return lambda: np.array(generator.generate_batch([[spell(FIRST_TOKEN)]], **options)[0].sequences_ids[0])
 
-    return job.contender(load_decoder if job.row.decodes else load_encoder)
+    def load_translator() -> Call:
+        translator = ctranslate2.Translator(path, **settings)
+        sentences = [[spell(word) for word in row] for row in ids]
+        options = {"beam_size": 1, "max_decoding_length": job.row.tokens, "end_token": [], "min_decoding_length": 0}
+
+        def translate() -> Array:
+            results = translator.translate_batch(sentences, **options)
+            return np.array([[tokenizer.token_to_id(word) for word in result.hypotheses[0]] for result in results])
+
+        return translate
+
+    return job.contender({"embed": load_encoder, "decode": load_decoder, "translate": load_translator}[job.row.task])
 
 
 def write_gguf(job: HubJob, path: Path) -> None:
-    """As f32 and without a tokenizer. llama.cpp's own converter is in no package."""
+    """Without a tokenizer. llama.cpp's own converter is in no package."""
     import gguf
     import transformers
 
@@ -88,7 +138,11 @@ def write_gguf(job: HubJob, path: Path) -> None:
         if re.search(r"[qk]_proj", name):
             # Its rotary pairs are neighbours.
             array = array.reshape(-1, 2, config.head_dim // 2, config.hidden_size).swapaxes(1, 2).reshape(array.shape)
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight", ".bias")), np.ascontiguousarray(array))
+        # Its converter leaves vectors and the table of positions as they are.
+        precision = job.row.precision if array.ndim == 2 and "wpe" not in name else "f32"
+        kind = gguf.GGMLQuantizationType[GGML_TYPES[precision]]
+        stored = gguf.quants.quantize(np.ascontiguousarray(array), kind)
+        writer.add_tensor(names.get_name(name, try_suffixes=(".weight", ".bias")), stored, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -110,7 +164,7 @@ def llama_cpp(job: HubJob) -> Contender:
         model_options.load_mode = llama.LLAMA_LOAD_MODE_NONE
         options = llama.llama_context_default_params()
         options.n_ctx, options.n_threads, options.n_threads_batch = job.row.tokens, job.threads, job.threads
-        options.type_k = options.type_v = llama.GGML_TYPE_F32
+        options.type_k = options.type_v = llama.GGML_TYPE_F32 if job.row.precision == "f32" else llama.GGML_TYPE_F16
         context = llama.llama_init_from_model(llama.llama_model_load_from_file(bytes(path), model_options), options)
 
         def step(token: int) -> Any:

@@ -30,7 +30,8 @@ def prepare(job: HubJob) -> None:
 
 
 def load_decoder(job: HubJob, optimise: Callable[[Any], Any]) -> Call:
-    model = transformers.AutoModelForCausalLM.from_pretrained(job.checkpoint, dtype=torch.float32).eval()
+    dtype = torch.bfloat16 if job.row.precision == "bf16" else torch.float32
+    model = transformers.AutoModelForCausalLM.from_pretrained(job.checkpoint, dtype=dtype).eval()
     cache = transformers.StaticCache(config=model.config, max_cache_len=job.row.tokens)
 
     def step(ids: Any, positions: Any) -> Any:
@@ -58,7 +59,7 @@ def in_process(job: HubJob, optimise: Callable[[Any], Any]) -> Contender:
         model = optimise(Encoder(job))
         return lambda: model(ids).numpy()
 
-    return job.contender((lambda: load_decoder(job, optimise)) if job.row.decodes else load_encoder)
+    return job.contender((lambda: load_decoder(job, optimise)) if job.row.task == "decode" else load_encoder)
 
 
 def eager(job: HubJob) -> Contender:
@@ -90,3 +91,19 @@ def aot_inductor(job: HubJob) -> Contender:
         return lambda: loader.run([ids])[0].numpy()
 
     return job.contender(load)
+
+
+def regret_in_f32(job: HubJob) -> Callable[[Array], float]:
+    """Gives the mean by which the f32 logit of each chosen id falls short of the best, given the ids before it."""
+    prepare(job)
+    translates = job.row.task == "translate"
+    kind = transformers.AutoModelForSeq2SeqLM if translates else transformers.AutoModelForCausalLM
+    model = kind.from_pretrained(job.checkpoint, dtype=torch.float32).eval()
+
+    def regret(chosen: Array) -> float:
+        ids = torch.from_numpy(chosen).long().reshape(job.row.batch, job.row.tokens)
+        before = torch.nn.functional.pad(ids[:, :-1], (1, 0), value=0 if translates else FIRST_TOKEN)
+        logits = (model(torch.from_numpy(job.ids), decoder_input_ids=before) if translates else model(before)).logits
+        return float((logits.amax(-1, keepdim=True) - logits.gather(-1, ids[..., None])).mean())
+
+    return regret

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from rows import Operand, Row
 
 Array = NDArray[Any]
+# Makes that many calls and waits for them.
+Repeat = Callable[[int], None]
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,7 @@ class Job(Workplace):
 
 @dataclass(frozen=True)
 class Contender:
-    # Makes that many calls and waits for them.
-    repeat: Callable[[int], None]
+    repeat: Repeat
     # As f32.
     output: Array
     gradients: tuple[Array, ...] = ()

@@ -21,8 +21,6 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 <<
 class Named(Protocol):
     @property
     def name(self) -> str: ...
-    @property
-    def model(self) -> str: ...
 
 
 AnyRow = TypeVar("AnyRow", bound=Named)
@@ -49,7 +47,14 @@ def relative_error(found: Array, expected: Array) -> float:
     return float(np.abs(found - expected).max() / np.abs(expected).max()) if found.shape == expected.shape else np.inf
 
 
-def race(row: str, job: Workplace, makers: dict[str, Maker], tolerance: float, rounds: int) -> dict[str, float]:
+def race(
+    row: str,
+    job: Workplace,
+    makers: dict[str, Maker],
+    tolerance: float,
+    rounds: int,
+    difference: Callable[[Array, Array], float] = relative_error,
+) -> dict[str, float]:
     """The median seconds of a call, for each contender that can run. Axle is the first."""
     with ExitStack() as stack:
         workers = {}
@@ -62,9 +67,9 @@ def race(row: str, job: Workplace, makers: dict[str, Maker], tolerance: float, r
                 log(f"{row}: {name} cannot run: {failure}")
                 continue
             pairs = zip(workers["axle"].outputs, workers[name].outputs, strict=True)
-            error = np.max([relative_error(found, expected) for found, expected in pairs])
+            error = np.max([difference(found, expected) for found, expected in pairs])
             if not error <= tolerance:
-                sys.exit(f"{row}: the outputs of axle and {name} differ by {error:.2g} of the largest")
+                sys.exit(f"{row}: the outputs of axle and {name} differ by {error:.2g}, and {tolerance} is allowed")
         for _ in range(rounds):
             for worker in workers.values():
                 worker.run_round()
@@ -90,30 +95,37 @@ def print_heading(cells: list[str]) -> None:
     print("|---|" + "--:|" * (len(cells) - 1), flush=True)
 
 
-def common_options(description: str, peers: list[str]) -> argparse.ArgumentParser:
-    def words(text: str) -> list[str]:
-        return text.split(",") if text else []
+def words(text: str) -> list[str]:
+    return text.split(",") if text else []
 
-    def positive(text: str) -> int:
-        if int(text) < 1:
-            raise argparse.ArgumentTypeError("it must be at least 1")
-        return int(text)
 
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("it must be at least 1")
+    return int(text)
+
+
+def common_options(description: str | None) -> argparse.ArgumentParser:
     cpus = len(os.sched_getaffinity(0))
-    prog = "tools/bench.sh [--python=PYTHON | --install-peers] [--hub]"
+    prog = "tools/bench.sh [--python=PYTHON | --install-peers] [--hub | --sweep]"
     parser = argparse.ArgumentParser(prog=prog, description=description)
     parser.add_argument("--axle", required=True, help="the axle command; tools/bench.sh gives it")
     parser.add_argument("--rows", type=words, default=["*"], help="models, row names or globs, with commas between")
-    parser.add_argument("--peers", type=words, help=f"of {','.join(peers)}; by default all that suit")
     parser.add_argument("--threads", type=int, choices=range(1, cpus + 1), metavar=f"1..{cpus}", default=cpus)
     parser.add_argument("--rounds", type=positive, default=5, help="turns that each contender gets")
     parser.add_argument("--list", action="store_true", help="name the rows and stop")
     return parser
 
 
+def table_options(description: str | None, peers: list[str]) -> argparse.ArgumentParser:
+    parser = common_options(description)
+    parser.add_argument("--peers", type=words, help=f"of {','.join(peers)}; by default all that suit")
+    return parser
+
+
 def choose_rows(rows: Sequence[AnyRow], patterns: list[str]) -> list[AnyRow]:
     def matches(row: AnyRow, pattern: str) -> bool:
-        return pattern == row.model or fnmatch.fnmatch(row.name, pattern)
+        return pattern == getattr(row, "model", None) or fnmatch.fnmatch(row.name, pattern)
 
     for pattern in patterns:
         if not any(matches(row, pattern) for row in rows):

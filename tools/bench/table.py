@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from job import Job, to_storage
-from race import choose_rows, common_options, favour_peers, format_times, log, print_cells, print_heading, race, run
+from race import choose_rows, favour_peers, format_times, log, print_cells, print_heading, race, run, table_options
 from rows import ROWS, Row
 
 HERE = Path(__file__).resolve().parent
@@ -77,7 +77,7 @@ def measure(row: Row, options: argparse.Namespace, gpu_bandwidth: float | None) 
 
 
 def parse_options() -> argparse.Namespace:
-    parser = common_options(__doc__, CPU_PEERS)
+    parser = table_options(__doc__, CPU_PEERS)
     parser.add_argument("--target", choices=ROWS, default="cpu")
     options = parser.parse_args()
     suitable = CPU_PEERS if options.target == "cpu" else GPU_PEERS

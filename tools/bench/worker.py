@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
-from job import Array, Workplace
+from job import Array, Repeat, Workplace
 
 # A module, and the function there that makes a Contender of a job.
 Maker = tuple[str, str]
@@ -24,6 +24,29 @@ class WorkerError(Exception):
     pass
 
 
+def seconds_per_call(repeat: Repeat, calls: int) -> float:
+    start = time.perf_counter()
+    repeat(calls)
+    return (time.perf_counter() - start) / calls
+
+
+def calls_per_sample(repeat: Repeat, seconds: float) -> int:
+    batch = 1
+    while seconds_per_call(repeat, batch) * batch < seconds:
+        batch *= 2
+    return batch
+
+
+def take_turn(repeat: Repeat, batch: int, seconds: float) -> list[float]:
+    # The other contenders have emptied the caches.
+    repeat(batch)
+    deadline = time.perf_counter() + seconds
+    samples = [seconds_per_call(repeat, batch)]
+    while time.perf_counter() < deadline:
+        samples.append(seconds_per_call(repeat, batch))
+    return samples
+
+
 def serve(name: str, maker: Maker, job: Workplace, driver: Connection) -> None:
     """Saves the output, then answers each request with one round's seconds per call."""
     # The table alone goes to stdout.
@@ -32,25 +55,11 @@ def serve(name: str, maker: Maker, job: Workplace, driver: Connection) -> None:
         module, function = maker
         contender = getattr(importlib.import_module(module), function)(job)
         np.savez(job.folder / name, contender.output, *contender.gradients)
-
-        def seconds_per_call(calls: int) -> float:
-            start = time.perf_counter()
-            contender.repeat(calls)
-            return (time.perf_counter() - start) / calls
-
         contender.repeat(3)
-        batch = 1
-        while seconds_per_call(batch) * batch < SAMPLE_SECONDS:
-            batch *= 2
+        batch = calls_per_sample(contender.repeat, SAMPLE_SECONDS)
         driver.send(None)
         while driver.recv():
-            # The other contenders have emptied the caches.
-            contender.repeat(batch)
-            deadline = time.perf_counter() + ROUND_SECONDS
-            samples = [seconds_per_call(batch)]
-            while time.perf_counter() < deadline:
-                samples.append(seconds_per_call(batch))
-            driver.send(samples)
+            driver.send(take_turn(contender.repeat, batch, ROUND_SECONDS))
     except ImportError as error:
         driver.send(WorkerError(str(error)))
     except Exception:
