@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(axle VERSION 0.1.0 LANGUAGES C CXX)
 
 option(AXLE_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(AXLE_RUNTIME_ONLY "Build only the runtime, as for a machine of another architecture" OFF)
 option(AXLE_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -14,13 +15,17 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra $<$<BOOL:${AXLE_WERROR}>:-Werror>)
 
-find_package(absl REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(types)
-add_subdirectory(trace)
 add_subdirectory(runtime)
+if(AXLE_RUNTIME_ONLY)
+  return()
+endif()
+
+find_package(absl REQUIRED)
+add_subdirectory(trace)
 add_subdirectory(lower)
 add_subdirectory(tools)
 

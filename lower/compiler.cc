@@ -94,6 +94,10 @@ absl::StatusOr<std::vector<std::unique_ptr<Backend>>> backends_for(const Options
        options.cpu_variants.empty() ? std::vector{host_cpu_variant()} : options.cpu_variants) {
     auto backend = cpu_backend(variant, fused);
     if (!backend.ok()) return backend.status();
+    if (!backends.empty() && (*backend)->host().triple != backends.front()->host().triple) {
+      return absl::InvalidArgumentError("the CPU variants " + options.cpu_variants.front() + " and " + variant +
+                                        " are of different architectures, so each needs an object of its own");
+    }
     const auto is_same = [&](const std::unique_ptr<Backend>& other) {
       return other->variant() == (*backend)->variant();
     };
@@ -142,8 +146,8 @@ class Compilation {
       if (stop_ == Stage::assembly) return emit_file(*code->host, backend->host(), llvm::CodeGenFileType::AssemblyFile);
       variants.push_back({backend->variant(), *std::move(code)});
     }
-    return emit_file(*link_program(program.get(), std::move(variants)), baseline_processor(),
-                     llvm::CodeGenFileType::ObjectFile);
+    return emit_file(*link_program(program.get(), std::move(variants)),
+                     baseline_processor(backends->front()->host().triple), llvm::CodeGenFileType::ObjectFile);
   }
 
  private:

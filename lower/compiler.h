@@ -26,6 +26,8 @@ struct Options {
   bool time_passes = false;
 };
 
+// The CPU variants of every architecture. Those of one object must share theirs.
+std::vector<std::string> known_cpu_variants();
 // Every CPU variant of this machine's architecture, the fastest first.
 std::vector<std::string> all_cpu_variants();
 // The fastest of them that this machine runs.

@@ -37,5 +37,7 @@ target_link_libraries(axle_runtime
   PRIVATE Threads::Threads ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 # An application that links with --gc-sections keeps only what it calls.
 target_compile_options(axle_runtime PRIVATE -ffunction-sections -fdata-sections)
+# Initialisers and quantising give the same bits on machines that could fuse their arithmetic.
+target_compile_options(axle_runtime PRIVATE -ffp-contract=off)
 # Headers are parsed once, so size matters more there than speed.
 set_source_files_properties(files/json.cc files/safetensors.cc PROPERTIES COMPILE_OPTIONS -Os)

@@ -25,11 +25,16 @@ namespace {
 
 std::unique_ptr<llvm::TargetMachine> target_machine(const Processor& processor) {
   [[maybe_unused]] static const bool initialised = [] {
-    LLVMInitializeNVPTXTargetInfo();
-    LLVMInitializeNVPTXTarget();
-    LLVMInitializeNVPTXTargetMC();
-    LLVMInitializeNVPTXAsmPrinter();
-    return !llvm::InitializeNativeTarget() && !llvm::InitializeNativeTargetAsmPrinter();
+  // By name, so that a static link leaves LLVM's other targets out.
+#define AXLE_INITIALISE(name)         \
+  LLVMInitialize##name##TargetInfo(); \
+  LLVMInitialize##name##Target();     \
+  LLVMInitialize##name##TargetMC();   \
+  LLVMInitialize##name##AsmPrinter()
+    AXLE_INITIALISE(AArch64);
+    AXLE_INITIALISE(NVPTX);
+    AXLE_INITIALISE(X86);
+    return true;
   }();
   const llvm::Triple triple(processor.triple);
   std::string error;

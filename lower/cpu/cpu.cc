@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include <llvm/ADT/SmallVectorExtras.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/TargetParser/Host.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
@@ -30,9 +31,6 @@ struct Variant {
   const char* plainer = nullptr;
 };
 
-#ifdef __aarch64__
-constexpr std::array variants = {Variant{"aarch64", "generic", "", 16, 32, {.fma = true}}};
-#else
 #define AXLE_V3 "avx2 fma f16c bmi bmi2 lzcnt movbe"
 #define AXLE_V4 "avx512f avx512bw avx512cd avx512dq avx512vl"
 // clang-format off
@@ -47,12 +45,28 @@ constexpr std::array variants = {
             {.fma = true, .int8_dot = true, .x86_vector_bits = 256}, "+avxvnni", "x86-64-v3"},
     Variant{"x86-64-v3", "x86-64-v3", AXLE_V3, 32, 16, {.fma = true, .x86_vector_bits = 256}},
     Variant{"x86-64-v2", "x86-64-v2", "", 16, 16, {.x86_vector_bits = 128}},
+    Variant{"aarch64", "generic", "", 16, 32, {.fma = true}},
 };
 // clang-format on
-#endif
 
 Processor processor_of(const Variant& variant) {
-  return {llvm::sys::getProcessTriple(), variant.cpu, variant.features};
+  const bool is_x86 = variant.math.x86_vector_bits != 0;
+  return {is_x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu", variant.cpu, variant.features};
+}
+
+// Those of one architecture, the fastest first.
+llvm::SmallVector<Variant> variants_like(const std::string& triple) {
+  return llvm::filter_to_vector(variants, [&](const Variant& variant) {
+    return llvm::Triple(processor_of(variant).triple).getArch() == llvm::Triple(triple).getArch();
+  });
+}
+
+auto host_variants() { return variants_like(llvm::sys::getProcessTriple()); }
+
+std::vector<std::string> names_of(llvm::ArrayRef<Variant> some) {
+  std::vector<std::string> names;
+  for (const Variant& variant : some) names.emplace_back(variant.name);
+  return names;
 }
 
 bool has_word_dot(mlir::ModuleOp fused, DType sum) {
@@ -126,15 +140,13 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::vector<std::string> all_cpu_variants() {
-  std::vector<std::string> names;
-  std::ranges::transform(variants, std::back_inserter(names), &Variant::name);
-  return names;
-}
+std::vector<std::string> known_cpu_variants() { return names_of(variants); }
+
+std::vector<std::string> all_cpu_variants() { return names_of(host_variants()); }
 
 std::string host_cpu_variant() {
   const llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
-  return llvm::find_if(variants,
+  return llvm::find_if(host_variants(),
                        [&](const Variant& variant) {
                          return llvm::all_of(llvm::split(variant.needs, ' '), [&](llvm::StringRef name) {
                            return name.empty() || features.lookup(name);
@@ -143,7 +155,9 @@ std::string host_cpu_variant() {
       ->name;
 }
 
-Processor baseline_processor() { return processor_of(variants.back()); }
+Processor baseline_processor(const std::string& triple) { return processor_of(variants_like(triple).back()); }
+
+Processor baseline_processor() { return baseline_processor(llvm::sys::getProcessTriple()); }
 
 absl::StatusOr<std::unique_ptr<Backend>> cpu_backend(std::string_view variant, mlir::ModuleOp fused) {
   const auto* found = llvm::find_if(variants, [&](const Variant& known) { return known.name == variant; });
@@ -152,7 +166,7 @@ absl::StatusOr<std::unique_ptr<Backend>> cpu_backend(std::string_view variant, m
     return cpu_backend(found->plainer, fused);
   if (found != variants.end()) return std::make_unique<CpuBackend>(*found);
   return absl::InvalidArgumentError("unknown CPU variant '" + std::string(variant) + "'; the variants are " +
-                                    llvm::join(all_cpu_variants(), ", "));
+                                    llvm::join(known_cpu_variants(), ", "));
 }
 
 }  // namespace axle::lower

@@ -6,6 +6,7 @@ add_executable(
   dot_test.cc
   executable.cc
   fixture.cc
+  foreign.cc
   formulas.cc
   layer_objects_test.cc
   gradient_test.cc
@@ -41,3 +42,27 @@ foreach(number RANGE 1 ${shard_count})
   set_tests_properties(conformance.${number} PROPERTIES ENVIRONMENT
                                                         "GTEST_TOTAL_SHARDS=${shard_count};GTEST_SHARD_INDEX=${index}")
 endforeach()
+
+# The core of the suite again, on AArch64 objects under qemu-user. tools/test.sh installs both programs.
+find_program(AXLE_AARCH64_CXX aarch64-linux-gnu-g++)
+find_program(AXLE_AARCH64_QEMU qemu-aarch64)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND AXLE_AARCH64_CXX AND AXLE_AARCH64_QEMU)
+  include(ExternalProject)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/aarch64)
+  ExternalProject_Add(
+    aarch64_runner
+    SOURCE_DIR ${CMAKE_CURRENT_SOURCE_DIR}/aarch64
+    BINARY_DIR ${folder}
+    CMAKE_ARGS -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=${AXLE_AARCH64_CXX}
+    CMAKE_CACHE_ARGS "-DCMAKE_CXX_COMPILER_LAUNCHER:STRING=${CMAKE_CXX_COMPILER_LAUNCHER}"
+    BUILD_ALWAYS ON
+    INSTALL_COMMAND "")
+  # Tests that reset, copy or save their sessions cannot reach one there.
+  set(suites Dots. Edges. Gradients. LayerObjects. Layers. Math. Precision. RandomPrograms. Serial. Training.Clips
+             Training.Optimisers Views.)
+  list(TRANSFORM suites APPEND "*aarch64")
+  list(JOIN suites ":" filter)
+  add_test(NAME conformance.aarch64 COMMAND conformance_test --gtest_filter=${filter})
+  set(runner "'${AXLE_AARCH64_QEMU}' -cpu cortex-a53 -L /usr/aarch64-linux-gnu '${folder}/runner'")
+  set_tests_properties(conformance.aarch64 PROPERTIES ENVIRONMENT "AXLE_AARCH64_RUNNER=${runner}")
+endif()

@@ -11,6 +11,8 @@
 #include <axle/axle.h>
 #include <axle/tracing.h>
 
+#include "tests/conformance/foreign.h"
+
 namespace axle::conformance {
 namespace {
 
@@ -117,7 +119,12 @@ absl::StatusOr<std::vector<Array>> allocate_outputs(const AxleProgram& program, 
   return outputs;
 }
 
+bool is_foreign(const Target& target) {
+  return target.name == "aarch64" && ForeignSession::runner_command() != nullptr;
+}
+
 std::string probe(const Target& target) {
+  if (is_foreign(target)) return "";
   if (target.target == AXLE_CUDA && !lower::cuda_toolkit_status().ok()) return lower::cuda_toolkit_status().ToString();
   for (const std::string& variant : target.cpu_variants) {
     if (std::ranges::count(lower::all_cpu_variants(), variant) == 0) return variant + " is of another architecture";
@@ -131,9 +138,13 @@ std::string probe(const Target& target) {
 }  // namespace
 
 const std::vector<Target>& targets() {
-  static const std::vector<Target> all = {{"reference", AXLE_REFERENCE, {}},    {"cpu", AXLE_CPU, {}},
-                                          {"cpu_v3", AXLE_CPU, {"x86-64-v3"}},  {"cpu_v2", AXLE_CPU, {"x86-64-v2"}},
-                                          {"emulated", AXLE_CUDA_EMULATED, {}}, {"cuda", AXLE_CUDA, {}}};
+  static const std::vector<Target> all = [] {
+    std::vector<Target> list = {{"reference", AXLE_REFERENCE, {}},    {"cpu", AXLE_CPU, {}},
+                                {"cpu_v3", AXLE_CPU, {"x86-64-v3"}},  {"cpu_v2", AXLE_CPU, {"x86-64-v2"}},
+                                {"emulated", AXLE_CUDA_EMULATED, {}}, {"cuda", AXLE_CUDA, {}}};
+    if (ForeignSession::runner_command() != nullptr) list.push_back({"aarch64", AXLE_CPU, {"aarch64"}});
+    return list;
+  }();
   return all;
 }
 
@@ -160,6 +171,14 @@ absl::StatusOr<Executable> Executable::build(const lower::Module& module, const 
   }
   options.target = target.target;
   options.cpu_variants = target.cpu_variants;
+  Executable executable;
+  if (is_foreign(target)) {
+    const auto session = ForeignSession::open(module, options, weights);
+    if (!session.ok()) return session.status();
+    executable.foreign_ = *session;
+    executable.program_ = {std::make_shared<lower::Module>(module), &module.signature()};
+    return executable;
+  }
   const auto program = module.load(options);
   if (!program.ok()) return program.status();
 
@@ -174,7 +193,6 @@ absl::StatusOr<Executable> Executable::build(const lower::Module& module, const 
   const auto model = runtime::Model::load(**program, model_options);
   if (!model.ok()) return to_absl(model.status());
 
-  Executable executable;
   executable.program_ = *program;
   for (const bool second : {false, true}) {
     AxleSessionOptions session_options{};
@@ -189,6 +207,7 @@ absl::StatusOr<Executable> Executable::build(const lower::Module& module, const 
 
 absl::StatusOr<std::vector<Array>> Executable::call(const std::vector<Array>& inputs, i64 function) {
   auto first = call_once(inputs, function, false);
+  if (foreign_) return first;
   const auto second = call_once(inputs, function, true);
   if (first.status() != second.status()) {
     ADD_FAILURE() << "the first call gave " << first.status() << ", but the second " << second.status();
@@ -204,6 +223,7 @@ absl::StatusOr<std::vector<Array>> Executable::call(const std::vector<Array>& in
 
 absl::StatusOr<std::vector<Array>> Executable::call_once(const std::vector<Array>& inputs, i64 function,
                                                          bool on_device) {
+  if (foreign_) return foreign_->call(inputs, function);
   auto outputs = allocate_outputs(*program_, sessions_[on_device ? 1 : 0], function, inputs);
   if (!outputs.ok()) return outputs;
 

@@ -20,6 +20,8 @@ class Builder;
 
 namespace axle::conformance {
 
+class ForeignSession;
+
 struct Target {
   std::string name;
   AxleTarget target;
@@ -30,7 +32,8 @@ struct Target {
   friend std::ostream& operator<<(std::ostream& out, const Target& target) { return out << target.name; }
 };
 
-// The reference comes first.
+// The reference comes first. With a runner for it, aarch64 comes last: its executables can be called, but have no
+// sessions in this process.
 const std::vector<Target>& targets();
 
 // Why this machine cannot run a target, or nothing.
@@ -63,6 +66,7 @@ class Executable {
 
   std::shared_ptr<const AxleProgram> program_;
   std::vector<runtime::Session> sessions_;
+  std::shared_ptr<ForeignSession> foreign_;
 };
 
 }  // namespace axle::conformance

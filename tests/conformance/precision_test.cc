@@ -14,7 +14,7 @@ using enum DType;
 std::vector<Target> all_targets() {
   std::vector<Target> all;
   std::ranges::copy_if(targets(), std::back_inserter(all),
-                       [](const Target& target) { return target.target != AXLE_CPU; });
+                       [](const Target& target) { return target.target != AXLE_CPU || target.name == "aarch64"; });
   for (const std::string& variant : lower::all_cpu_variants()) {
     std::string name = variant;
     std::ranges::replace(name, '-', '_');

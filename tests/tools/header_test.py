@@ -57,6 +57,16 @@ class Header(Application):
         symbols = self.execute("nm", "--extern-only", "--defined-only", "--format=just-symbols", "out/small.o").stdout
         self.assertEqual(symbols.split(), ["small_program"])
 
+    @unittest.skipUnless(platform.machine() == "x86_64", "needs x86-64")
+    def test_another_architecture_gets_an_object_only(self):
+        command = ["compile", SMALL, "--out=out", "--cpu=aarch64"]
+        self.assert_refused(command, "--no-runtime", "AXLE_RUNTIME_ONLY")
+        self.assert_refused([*command, "--no-runtime", "--shared"], "not --shared")
+        self.assert_refused([*command, "--no-runtime", "--cpu=x86-64-v3"], "x86-64-v3 and aarch64 are of different")
+        self.assert_refused(["bench", SMALL, "--cpu=aarch64"], "can only compile")
+        self.axle(*command, "--no-runtime")
+        self.assertIn("AArch64", self.execute("readelf", "-h", "out/small.o").stdout)
+
 
 @unittest.skipUnless(platform.machine() == "x86_64" and shutil.which("qemu-x86_64"), "needs x86-64 and qemu-user")
 class OlderCpus(Application):

@@ -45,6 +45,10 @@ void write_depfile(const Flags& flags, const fs::path& object) {
 }  // namespace
 
 void compile(const Flags& flags) {
+  if (is_cross_compiling(flags) && (flags.shared || !flags.no_runtime)) {
+    fail("--cpu names another architecture, for which there is no runtime here: give --no-runtime and not --shared, ",
+         "and build the runtime with a cross compiler and -DAXLE_RUNTIME_ONLY=ON");
+  }
   const lower::Module module = read_module(flags);
   lower::Options options = compiler_options(flags);
   if (options.target == AXLE_CPU && options.cpu_variants.empty()) options.cpu_variants = lower::all_cpu_variants();

@@ -49,7 +49,7 @@ CLI::App& add_subcommand(CLI::App& parent, Flags& flags, const std::string& name
   for (const char* target : target_names) targets.emplace_back(target, static_cast<AxleTarget>(targets.size()));
   add_choice(app, "--target", flags.target, targets, "Where the model runs; cpu by default");
   add_list(app, "--cpu", flags.cpu_variants, "CPU variants; by default all to compile, else native: this machine's")
-      ->check(CLI::IsMember(lower::all_cpu_variants()))
+      ->check(CLI::IsMember(lower::known_cpu_variants()))
       ->transform([](const std::string& name) { return name == "native" ? lower::host_cpu_variant() : name; });
   add_choice(app, "--precision", flags.precision,
              {{"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}, {"int8", DType::i8}},

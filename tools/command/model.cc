@@ -100,12 +100,18 @@ ModelKind kind_of_model(const Flags& flags) {
 
 std::vector<std::string> source_flags() { return {"-std=c++20", "-I", axle_prefix() / "include"}; }
 
+bool is_cross_compiling(const Flags& flags) {
+  return std::ranges::any_of(flags.cpu_variants, [](const std::string& variant) {
+    return std::ranges::count(lower::all_cpu_variants(), variant) == 0;
+  });
+}
+
 lower::Options compiler_options(const Flags& flags) {
   lower::Options options;
   options.target = flags.target.value_or(AXLE_CPU);
   if (options.target != AXLE_CPU && !flags.cpu_variants.empty()) fail("--cpu applies only to --target=cpu");
   // The fastest first, in whatever order they were given.
-  for (const std::string& variant : lower::all_cpu_variants()) {
+  for (const std::string& variant : lower::known_cpu_variants()) {
     if (std::ranges::count(flags.cpu_variants, variant) > 0) options.cpu_variants.push_back(variant);
   }
   options.precision = flags.precision.value_or(DType::f32);
@@ -135,6 +141,7 @@ lower::Module read_module(const Flags& flags) {
 std::shared_ptr<const AxleProgram> load_program(const Flags& flags) {
   // A library is never closed, so nothing owns its program.
   if (kind_of_model(flags) == ModelKind::library) return {std::shared_ptr<void>(), &open_program(flags)};
+  if (is_cross_compiling(flags)) fail("--cpu names another architecture, whose code this machine can only compile");
   return value_of(read_module(flags).load(compiler_options(flags)));
 }
 

@@ -23,6 +23,9 @@ ModelKind kind_of_model(const Flags& flags);
 // How the C++ compiler is to read a model's sources.
 std::vector<std::string> source_flags();
 
+// Whether --cpu names another architecture than this machine's.
+bool is_cross_compiling(const Flags& flags);
+
 lower::Options compiler_options(const Flags& flags);
 
 graph::Graph trace_model(const Flags& flags);
