@@ -24,8 +24,9 @@ constexpr int warp_size = warp_threads;
 constexpr int warp_rows = 2;
 constexpr int lane_rows = 8;
 constexpr int lane_columns = 4;
-// One ldmatrix.x4 loads a square of this side, as four matrices of half of it.
+// One ldmatrix.x4 loads a square of this side, as four matrices of half of it. Bytes count in pairs along the depth.
 constexpr int fragment_side = 16;
+constexpr int fragment_bytes = 32;
 constexpr int matrix_side = 8;
 
 // The rows, or the columns, of which a thread has sums: `count` of them, in runs that alternate with those of the other
@@ -48,6 +49,13 @@ int slice_depth(tile::BlockDotOp dot) {
   return std::max(slice_bytes / most, static_cast<int>(widest_access_bytes) / least);
 }
 
+bool fits_matrices(tile::BlockDotOp dot, DType sums) {
+  if (dot.getLeft().getType() != dot.getRight().getType()) return false;
+  const DType operands = tile::dtype_of(dot.getLeft());
+  if (operands == DType::i8) return sums == DType::i32 || dot.getSteps();
+  return is_narrow_float(operands) && sums == DType::f32;
+}
+
 // How many adjacent elements of an operand a thread takes from shared memory at once, without ldmatrix.
 int read_length(const StagedOperand& operand) { return size_of(operand.dtype()) == 8 ? 2 : 4; }
 
@@ -58,8 +66,7 @@ class BlockDot {
         b_(block.thread.builder()),
         dot_(dot),
         dtype_(tile::dtype_of(dot.getBody()->getArgument(1))),
-        has_matrices_(is_narrow_float(tile::dtype_of(dot.getLeft())) &&
-                      dot.getLeft().getType() == dot.getRight().getType() && dtype_ == DType::f32),
+        has_matrices_(fits_matrices(dot, dtype_)),
         depth_(slice_depth(dot)),
         left_(block,
               {dot.getLeft(), dot.getLeftOffset(), dot.getLeftCount(), dot.getLeftStride(), dot.getLeftDepthStrides(),
@@ -86,10 +93,12 @@ class BlockDot {
   int half_rows() const { return rows_.count * rows_.lanes; }
   int stage_bytes() const { return left_.bytes() + right_.bytes(); }
   mlir::Type sum_type() const { return register_type(b_.getContext(), dtype_); }
+  int fragment_depth() const { return fragment_bytes / static_cast<int>(size_of(left_.dtype())); }
   int sum_number(int row, int column) const { return row * columns_.count + column; }
 
   Share share(const StagedOperand& operand, int warp_width, Lanes warp, Lanes lane, int lanes, int matrix_run) const {
     const int count = warp_width / lanes;
+    if (operand.is_transposed_in_pairs()) matrix_run *= 2;
     const int run = operand.runs_along_depth() ? 1 : std::min(read_length(operand), count);
     return {warp * warp_width, lane, lanes, count, has_matrices_ ? matrix_run : run};
   }
@@ -117,6 +126,7 @@ class BlockDot {
       const Registers recent(llvm::ArrayRef(sums).take_front(count));
       const Registers updated = block_.when(step >= stages - 1, recent, [&] {
         const Value stage = block_.bytes_after(block_.shared, oldest);
+        if (dot_.getSteps()) return multiply_levels(stage, first_point(step - (stages - 1), slices), recent);
         return has_matrices_ ? multiply_matrices(stage, recent) : multiply_elements(stage, recent);
       });
       llvm::copy(updated, sums.begin());
@@ -142,7 +152,7 @@ class BlockDot {
   }
 
   // The last summed axis is cut into `slices`, and the steps run through those for each point of the others.
-  void fetch(Value stage, Lanes step, Lanes slices) {
+  llvm::SmallVector<Lanes> first_point(Lanes step, Lanes slices) {
     const mlir::ValueRange depths = dot_.getDepths();
     llvm::SmallVector<Lanes> indices(depths.size(), step);
     for (std::size_t i = depths.size() - 1; i > 0; --i) {
@@ -151,6 +161,12 @@ class BlockDot {
       indices[i] = indices[i] - indices[i - 1] * extent;
     }
     indices.back() = indices.back() * depth_;
+    return indices;
+  }
+
+  void fetch(Value stage, Lanes step, Lanes slices) {
+    const mlir::ValueRange depths = dot_.getDepths();
+    const llvm::SmallVector<Lanes> indices = first_point(step, slices);
     const bool are_whole = tile::known_integer(depths.back()).value_or(1) % depth_ == 0;
     const Lanes count = are_whole ? block_.thread.constant(depth_)
                                   : to_integer(at_most(block_.lowered(depths.back()) - indices.back(), depth_), 32);
@@ -159,12 +175,14 @@ class BlockDot {
   }
 
   // The squares of a warp's part of an operand at `depth`, four registers each. The second and the fourth are 8 further
-  // across, and the last two 8 deeper. Each eight threads name the lines of one register's matrix.
+  // across, or 1 if transposed in pairs, and the last two are the deeper half. Each eight threads name the lines of one
+  // register's matrix.
   Registers load_fragments(const StagedOperand& operand, const Share& share, Value stage, int depth) {
     const Lanes matrix = lane() / matrix_side;
     const Lanes line = lane() % matrix_side;
-    const Lanes across = share.warp_start + matrix % 2 * matrix_side;
-    const Lanes deep = matrix / 2 * matrix_side + depth;
+    const bool is_paired = operand.is_transposed_in_pairs();
+    const Lanes across = is_paired ? share.warp_start : share.warp_start + matrix % 2 * matrix_side;
+    const Lanes deep = (is_paired ? matrix * matrix_side : matrix / 2 * (fragment_depth() / 2)) + depth;
     const bool is_transposed = !operand.runs_along_depth();
     const auto type =
         LLVM::LLVMStructType::getLiteral(b_.getContext(), llvm::SmallVector<mlir::Type>(4, line.element()));
@@ -182,29 +200,84 @@ class BlockDot {
         registers.push_back(pair);
       }
     }
-    return registers;
+    return is_paired ? separate_pairs(registers) : registers;
+  }
+
+  // Of each two registers, the even bytes and then the odd ones.
+  Registers separate_pairs(llvm::ArrayRef<Value> registers) {
+    const auto bytes = [&](Value word) {
+      return LLVM::BitcastOp::create(b_, mlir::VectorType::get(4, b_.getI8Type()), word);
+    };
+    Registers separated;
+    for (std::size_t i = 0; i < registers.size(); i += 2) {
+      const Value low = bytes(registers[i]);
+      const Value high = bytes(registers[i + 1]);
+      for (const std::int64_t odd : {0, 1}) {
+        const Value word = mlir::vector::ShuffleOp::create(
+            b_, low, high, llvm::ArrayRef<std::int64_t>{odd, odd + 2, odd + 4, odd + 6});
+        separated.push_back(LLVM::BitcastOp::create(b_, b_.getI32Type(), word));
+      }
+    }
+    return separated;
   }
 
   // One mma.sync updates two rows by two columns of each thread's sums.
   Registers multiply_matrices(Value stage, Registers sums) {
-    const NVVM::MMATypes operands = left_.dtype() == DType::f16 ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
-    const auto type = LLVM::LLVMStructType::getLiteral(b_.getContext(), llvm::SmallVector<mlir::Type>(4, sum_type()));
-    for (int depth = 0; depth < depth_; depth += fragment_side) {
+    const bool has_bytes = left_.dtype() == DType::i8;
+    const NVVM::MMATypes floats = left_.dtype() == DType::f16 ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
+    const NVVM::MMATypes operands = has_bytes ? NVVM::MMATypes::s8 : floats;
+    const auto overflow = has_bytes ? std::optional(NVVM::MMAIntOverflow::wrapped) : std::nullopt;
+    const auto type =
+        LLVM::LLVMStructType::getLiteral(b_.getContext(), llvm::SmallVector<mlir::Type>(4, sums[0].getType()));
+    const bool is_paired = right_.is_transposed_in_pairs();
+    for (int depth = 0; depth < depth_; depth += fragment_depth()) {
       const Registers left = load_fragments(left_, rows_, stage, depth);
       const Registers right = load_fragments(right_, columns_, stage, depth);
       for (int row = 0; row < rows_.count; row += 2) {
         for (int column = 0; column < columns_.count; column += 2) {
-          const std::array places = {sum_number(row, column), sum_number(row, column + 1), sum_number(row + 1, column),
-                                     sum_number(row + 1, column + 1)};
           const int a = row / 2 * 4;
           const int b = column / 4 * 4 + column / 2 % 2;
+          const auto [first, second] = is_paired ? std::pair(b, b + 2) : std::pair(column, column + 1);
+          const std::array places = {sum_number(row, first), sum_number(row, second), sum_number(row + 1, first),
+                                     sum_number(row + 1, second)};
           const Value product = NVVM::MmaOp::create(
               b_, type, llvm::ArrayRef(left).slice(a, 4), mlir::ValueRange{right[b], right[b + 2]},
               llvm::map_to_vector(places, [&](int place) { return sums[place]; }),
-              llvm::ArrayRef<std::int64_t>{fragment_side, matrix_side, fragment_side}, std::nullopt, std::nullopt,
+              llvm::ArrayRef<std::int64_t>{fragment_side, matrix_side, fragment_depth()}, std::nullopt, overflow,
               std::array{operands, operands}, std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
           for (const std::int64_t i : llvm::seq(4)) sums[places[i]] = LLVM::ExtractValueOp::create(b_, product, i);
         }
+      }
+    }
+    return sums;
+  }
+
+  // Those of a thread's rows, or columns, at a point of the depth. The stages leave them no shared memory.
+  llvm::SmallVector<Lanes> load_steps(llvm::ArrayRef<Lanes> point) {
+    const Share& share = dot_.getScalesRight() ? columns_ : rows_;
+    const Lanes count = block_.lowered(dot_.getScalesRight() ? dot_.getRightCount() : dot_.getLeftCount());
+    const Lanes offset = block_.offset_of(dot_.getStepsOffset(), point, dot_.getStepsDepthStrides());
+    TileLowering& lowering = block_.lowering;
+    return llvm::map_to_vector(llvm::seq(share.count), [&](int i) {
+      const Lanes index = to_integer(share.first() + share.distance(i), 64);
+      const Value address = lowering.advance(lowering.scalar(dot_.getSteps()), sum_type(),
+                                             (offset + index * block_.lowered(dot_.getStepsStride())).value());
+      return index.with(lowering.load_if((index < count).value(), sum_type(), address));
+    });
+  }
+
+  // Adds a slice's integer sums times their steps. Converting integers is slow on sm_80, but these stay below 2^22, so
+  // if they start from the bits of a float whose last place is 1, they end as that float plus the sum.
+  Registers multiply_levels(Value stage, llvm::ArrayRef<Lanes> point, Registers sums) {
+    const llvm::SmallVector<Lanes> steps = load_steps(point);
+    const Lanes shift = steps[0].constant(rounding_shift(steps[0]));
+    const Registers shifted = multiply_matrices(stage, Registers(sums.size(), to_bits(shift).value()));
+    for (const int row : llvm::seq(rows_.count)) {
+      for (const int column : llvm::seq(columns_.count)) {
+        const int place = sum_number(row, column);
+        const Lanes levels = from_bits(shift.with(shifted[place])) - shift;
+        sums[place] =
+            multiply_add(levels, steps[dot_.getScalesRight() ? column : row], shift.with(sums[place])).value();
       }
     }
     return sums;

@@ -1,4 +1,4 @@
-// Lowers a tile.block_dot: to mma.sync for two operands of the same narrow float, and else to multiply-adds.
+// Lowers a tile.block_dot: to mma.sync for two operands of i8 or of the same narrow float, and else to multiply-adds.
 #pragma once
 
 #include "lower/cuda/staged_operand.h"

@@ -138,6 +138,8 @@ class ThreadRewriter {
         return multiply_matrices(call, AXLE_BF16);
       case llvm::Intrinsic::nvvm_mma_m16n8k16_row_col_f32_f32:
         return multiply_matrices(call, AXLE_F16);
+      case llvm::Intrinsic::nvvm_mma_m16n8k32_row_col_s8:
+        return multiply_matrices(call, AXLE_I8);
       case llvm::Intrinsic::nvvm_ex2_approx:
         return b_.CreateUnaryIntrinsic(llvm::Intrinsic::exp2, call.getArgOperand(0));
       default:

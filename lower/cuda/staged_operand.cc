@@ -24,6 +24,12 @@ Value ThreadBlock::bytes_after(Value pointer, lanes::Operand bytes) const {
   return lowering.advance(pointer, thread.builder().getI8Type(), bytes.value_like(thread));
 }
 
+Lanes ThreadBlock::offset_of(Value first, llvm::ArrayRef<Lanes> indices, mlir::ValueRange strides) const {
+  Lanes offset = lowered(first);
+  for (const auto [index, stride] : llvm::zip_equal(indices, strides)) offset = offset + index * lowered(stride);
+  return offset;
+}
+
 Registers ThreadBlock::repeat(Lanes end, int step, const Registers& carries, Body body) const {
   mlir::ImplicitLocOpBuilder& b = thread.builder();
   const Value begin = end.constant(0).value();
@@ -64,7 +70,8 @@ StagedOperand::StagedOperand(const ThreadBlock& block, const DotOperand& source,
       piece_length_(piece_bytes / element_bytes_),
       element_(register_type(source.buffer.getContext(), dtype() == DType::boolean ? DType::u8 : dtype())),
       runs_along_depth_(tile::known_integer(source.stride) != 1),
-      is_swizzled_(for_matrices || runs_along_depth_) {}
+      is_swizzled_(for_matrices || runs_along_depth_),
+      is_transposed_in_pairs_(for_matrices && !runs_along_depth_ && element_bytes_ == 1) {}
 
 // Neighbouring threads read the same position of eight lines in a row. Permuting the pieces of each line puts those in
 // different banks, with no padding.
@@ -88,14 +95,16 @@ Value StagedOperand::address(Value stage, Lanes across, int further, Lanes depth
 StagedOperand::Piece StagedOperand::piece(Value stage, Value first, Lanes depth_count, Lanes round) const {
   const int line_pieces = line_length() / piece_length_;
   const int round_lines = block_.threads / line_pieces;
-  const Lanes line = block_.thread / line_pieces + round * round_lines;
+  const Lanes slot = block_.thread / line_pieces + round * round_lines;
+  // Of each 16 lines, the first 8 are then those at depths 0, 1, 4, 5, 8, 9, 12 and 13.
+  const Lanes line = is_transposed_in_pairs_ ? (slot & ~14) | (slot & 6) << 1 | (slot & 8) >> 2 : slot;
   const Lanes position = block_.thread % line_pieces * piece_length_;
   const Lanes width_count = to_integer(block_.lowered(source_.count), 32);
   const Lanes lines = runs_along_depth_ ? width_count : depth_count;
   const Lanes length = runs_along_depth_ ? depth_count : width_count;
   const Lanes offset = to_integer(line, 64) * block_.lowered(line_stride()) +
                        to_integer(position, 64) * block_.lowered(element_stride());
-  return {place(stage, line, position), block_.lowering.advance(first, element_, offset.value()),
+  return {place(stage, slot, position), block_.lowering.advance(first, element_, offset.value()),
           select(line < lines, clamp(length - position, 0, piece_length_), 0)};
 }
 
@@ -119,9 +128,7 @@ void StagedOperand::copy_by_element(const Piece& piece) const {
 
 void StagedOperand::fetch(Value stage, llvm::ArrayRef<Lanes> indices, Lanes count) const {
   const Lanes thread = block_.thread;
-  Lanes offset = block_.lowered(source_.offset);
-  for (const auto [index, stride] : llvm::zip_equal(indices, source_.depth_strides))
-    offset = offset + index * block_.lowered(stride);
+  const Lanes offset = block_.offset_of(source_.offset, indices, source_.depth_strides);
   const Value first = block_.lowering.advance(block_.lowering.scalar(source_.buffer), element_, offset.value());
   const Lanes address = thread.emit<mlir::LLVM::PtrToIntOp>(offset.element(), first);
   const Lanes is_aligned = (address | block_.lowered(line_stride()) * element_bytes_) % piece_bytes == 0;

@@ -12,6 +12,8 @@ struct ThreadBlock {
 
   lanes::Lanes lowered(mlir::Value scalar) const { return thread.with(lowering.scalar(scalar)); }
   mlir::Value bytes_after(mlir::Value pointer, lanes::Operand bytes) const;
+  // `first` plus each index times its stride, of which only the indices are lowered yet.
+  lanes::Lanes offset_of(mlir::Value first, llvm::ArrayRef<lanes::Lanes> indices, mlir::ValueRange strides) const;
   Registers repeat(lanes::Lanes end, int step, const Registers& carries, Body body) const;
   // What `body` gives if the condition holds, and else `otherwise`.
   Registers when(lanes::Lanes condition, const Registers& otherwise, llvm::function_ref<Registers()> body) const;
@@ -43,6 +45,9 @@ class StagedOperand {
   mlir::Type element() const { return element_; }
   int bytes() const { return source_.width * depth_ * element_bytes_; }
   bool runs_along_depth() const { return runs_along_depth_; }
+  // ldmatrix transposes only pairs of bytes, so a thread receives those of two neighbours across the width. The lines
+  // are then ordered so that what it receives of two matrices in a row is four depths in a row.
+  bool is_transposed_in_pairs() const { return is_transposed_in_pairs_; }
 
   // Starts to copy the slice whose first point is `indices`, and of whose depth `count` elements exist. What does not
   // exist becomes zero.
@@ -75,6 +80,7 @@ class StagedOperand {
   mlir::Type element_;
   bool runs_along_depth_;
   bool is_swizzled_;
+  bool is_transposed_in_pairs_;
 };
 
 }  // namespace axle::lower

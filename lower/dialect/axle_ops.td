@@ -246,6 +246,7 @@ def Axle_WordDotOp : Axle_ValueOp<"word_dot"> {
   let description = [{
     With two inputs, those are bf16 if the result is f32. Otherwise they are i8, and 128 is added to those on the right.
     With four, each i32 sum along the last of `axes` is first lessened by the third and multiplied by the fourth.
+    A GPU forms words as it loads them, so it takes three: two of plain i8, and what those sums are multiplied by.
   }];
   let arguments = (ins Variadic<Axle_Tensor>:$inputs, StrArrayAttr:$axes);
   let assemblyFormat = "$inputs `over` $axes attr-dict `:` functional-type($inputs, $result)";

@@ -279,16 +279,22 @@ def Tile_BlockDotOp : Tile_Op<"block_dot", [NoTerminator, SingleBlock, AttrSized
     Shared memory has no room for the tile, so the region runs once for each half of its rows. It takes the number of
     the half's first row and a buffer of sums whose rows are `pitch()` apart. Sums start afresh after `restart`
     terms, unless that is 0.
+
+    With `steps`, both operands are i8 and the sums f32. The left one, or the right if `scales_right`, is multiplied by
+    those f32, which have an offset and strides of their own and do not vary along the last of `depths`.
   }];
   let arguments = (ins Tile_Buffer:$left, I64:$left_offset, I64:$left_count, I64:$left_stride,
                        Variadic<I64>:$left_depth_strides, Tile_Buffer:$right, I64:$right_offset, I64:$right_count,
                        I64:$right_stride, Variadic<I64>:$right_depth_strides, Variadic<I64>:$depths, I64Attr:$rows,
-                       I64Attr:$columns, I64Attr:$restart);
+                       I64Attr:$columns, I64Attr:$restart, Optional<Tile_Buffer>:$steps, Optional<I64>:$steps_offset,
+                       Optional<I64>:$steps_stride, Variadic<I64>:$steps_depth_strides, UnitAttr:$scales_right);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $rows `by` $columns `restart` $restart `over` `[` $depths `]`
     $left `[` $left_offset `]` $left_count `apart` $left_stride `[` $left_depth_strides `]` `,`
     $right `[` $right_offset `]` $right_count `apart` $right_stride `[` $right_depth_strides `]`
+    (`steps` $steps^ `[` $steps_offset `]` `apart` $steps_stride `[` $steps_depth_strides `]` `of`
+     qualified(type($steps)))? (`right` $scales_right^)?
     attr-dict `:` qualified(type($left)) `,` qualified(type($right)) $region
   }];
   let extraClassDeclaration = [{

@@ -266,6 +266,10 @@ class NestWriter {
 
   Value word_dot(ir::WordDotOp dot, llvm::ArrayRef<Value> inputs, llvm::SmallVector<Value> axes,
                  const Position& position) {
+    if (inputs.size() == 3) {
+      const Value scaled = b_.multiply(b_.cast(inputs[0], DType::f32), inputs[2]);
+      return create_fold(b_, dot_reducer, {scaled, b_.cast(inputs[1], DType::f32)}, axes).getResult(0);
+    }
     const bool has_bytes = inputs.size() > 2 || ir::type_of(dot).dtype == DType::i32;
     const int words = index_along(dot.getInputs()[0], position, ir::names_in(dot.getAxes()).back());
     const Value innermost = axes_[std::countr_zero(group_.loops_of(Position{words}))];

@@ -15,7 +15,7 @@ void fuse(mlir::ModuleOp module, Program& program);
 void coalesce_axes(mlir::ModuleOp module);
 
 // Needs simplified IR. On a CPU, makes an axle.word_dot of each dot of bf16 or i8 that gains by it, and has the runtime
-// pack its weight.
+// pack its weight. On a GPU, does so only for dots of scaled levels, which keeps those apart from their steps.
 void pack_words(mlir::ModuleOp module, Program& program);
 
 // Needs no common subexpressions. A nest that is the last to read a temporary, element by element, writes its result

@@ -11,6 +11,8 @@ using mlir::Value;
 
 constexpr std::int64_t word_bytes = 4;
 constexpr std::int64_t least_depth = 16;
+// With fewer, a dot never reaches the tensor cores of a GPU.
+constexpr std::int64_t least_rows = 16;
 // Packing an operand at each call pays only if each element is used this often.
 constexpr std::int64_t many_uses = 128;
 
@@ -56,11 +58,12 @@ class Packer {
     dot_.replaceAllUsesWith(sum);
   }
 
-  void pack_in_blocks() {
+  void pack_in_blocks(bool is_gpu) {
     const Value matrix = before_cast(dot_.getRight(), DType::i8);
     const auto [levels, steps, parts] = matrix ? blocks_of(dot_.getLeft()) : Blocks{};
     if (!levels || ir::names_in(parts).size() != 2 || ir::names_in(parts)[1] != depth_.name) return;
     const std::vector<Dim> cut = ir::dims_named(ir::type_of(levels), parts);
+    if (is_gpu) return keep_levels({levels, steps, parts}, matrix, cut);
     const Value words = fills_words(cut[1], DType::i8) ? weight_in_words(matrix, dot_.getLeft()) : nullptr;
     if (!words) return;
     std::vector<Dim> dims = ir::dims_not_in(ir::type_of(words), {DType::i32, cut});
@@ -71,6 +74,22 @@ class Packer {
   }
 
  private:
+  // Tensor cores read the levels and the steps from memory, so their product must not be stored instead.
+  void keep_levels(const Blocks& blocks, Value matrix, const std::vector<Dim>& cut) {
+    if (ir::type_of(dot_).dtype != DType::f32 || !fills_words(cut[1], DType::i8) ||
+        ir::type_of(matrix).find(cut[0].name) != nullptr || uses_of(matrix, dot_.getLeft()) < least_rows) {
+      return;
+    }
+    for (const Value part : {blocks.levels, blocks.steps}) {
+      if (auto map = part.getDefiningOp<ir::MapOp>()) map->setAttr(ir::kept_attribute, builder_.getUnitAttr());
+    }
+    std::vector<Dim> dims = ir::dims_not_in(ir::type_of(matrix), {DType::i8, cut});
+    llvm::append_range(dims, cut);
+    const Value right = b_.create<ir::SplitOp>(b_.type(DType::i8, dims), matrix, depth_.name, blocks.parts);
+    dot_.replaceAllUsesWith(
+        b_.create<ir::WordDotOp>(dot_.getType(), mlir::ValueRange{blocks.levels, right, blocks.steps}, blocks.parts));
+  }
+
   static bool fills_words(const Dim& dim, DType dtype) {
     return dim.extent.is_static() && dim.size() >= least_depth && dim.size() * size_of(dtype) % word_bytes == 0;
   }
@@ -136,7 +155,7 @@ class Packer {
 }  // namespace
 
 void pack_words(mlir::ModuleOp module, Program& program) {
-  if (program.get().target != AXLE_CPU) return;
+  const bool is_gpu = program.get().target != AXLE_CPU;
   // These run inside their reductions or in strips, so as never to be stored.
   llvm::DenseSet<mlir::Operation*> scores;
   module.walk([&](mlir::Operation* op) {
@@ -151,7 +170,8 @@ void pack_words(mlir::ModuleOp module, Program& program) {
   module.walk([&](ir::DotOp dot) {
     if (dot.getAxes().size() != 1 || dot.getSkipsZeros() || scores.contains(dot)) return;
     Packer packer(dot, weights);
-    ir::type_of(dot.getLeft()).dtype == DType::f32 ? packer.pack_in_blocks() : packer.pack_plain();
+    if (ir::type_of(dot.getLeft()).dtype == DType::f32) return packer.pack_in_blocks(is_gpu);
+    if (!is_gpu) packer.pack_plain();
   });
 }
 

@@ -1,7 +1,5 @@
 #include "lower/tiling/block_contraction.h"
 
-#include "lower/tiling/contraction.h"
-
 namespace axle::lower {
 namespace {
 
@@ -18,6 +16,10 @@ constexpr std::int64_t longest_run = 8;
 constexpr std::int64_t longest_plain_sum = 4096;
 constexpr std::int64_t longest_narrow_sum = 16384;
 constexpr std::int64_t restart_terms = 1024;
+// Each block of levels is padded to whole slices of 64.
+constexpr std::int64_t least_block = 16;
+// The sum of a block is exact, and counts as one term.
+constexpr std::int64_t longest_scaled_sum = longest_plain_sum * least_block;
 
 // The axis that fills a tile best, with a preference for each of these accesses that runs along it.
 int best_axis(const Nest& nest, AxisSet candidates, llvm::ArrayRef<Access> accesses) {
@@ -29,15 +31,38 @@ int best_axis(const Nest& nest, AxisSet candidates, llvm::ArrayRef<Access> acces
 
 Access first_write(const Nest& nest) { return Access(nest.writes.front().ops.front()); }
 
+bool is_widened_byte(Value value) {
+  auto cast = value.getDefiningOp<tile::MapOp>();
+  return cast && cast.getKind() == ScalarOp::cast && tile::dtype_of(cast.getInputs()[0]) == DType::i8 &&
+         tile::dtype_of(value) == DType::f32;
+}
+
 }  // namespace
+
+std::optional<ScaledLevels> as_scaled_levels(const Nest& nest, const Contraction& dot, Value operand) {
+  auto product = operand.getDefiningOp<tile::MapOp>();
+  if (!product || product.getKind() != ScalarOp::multiply || !is_widened_byte(product.getInputs()[0]) ||
+      !is_widened_byte(operand == dot.left ? dot.right : dot.left)) {
+    return std::nullopt;
+  }
+  const ScaledLevels scaled = {product.getInputs()[0], product.getInputs()[1]};
+  const auto is_long = [&](int axis) { return nest.length(axis) >= least_block; };
+  return llvm::any_of(axes_in(dot.depth & ~nest.axes_of(scaled.steps)), is_long) ? std::optional(scaled) : std::nullopt;
+}
+
+std::optional<Access> plain_read_of(Value value) {
+  return value.getDefiningOp<tile::ReadOp>() ? strided_read_behind(value) : std::nullopt;
+}
 
 std::optional<BlockContraction> BlockContraction::plan(const Nest& nest, const Machine& machine) {
   const std::optional<Contraction> dot = as_contraction(nest);
   if (!dot || !machine.is_gpu() || !tile::NestOp(nest.op).getFat()) return std::nullopt;
-  const auto side = [&](Value operand, AxisSet axes) {
-    return llvm::transformOptional(strided_read_behind(operand), [&](const Access& read) {
-      return Side{read, best_axis(nest, axes, {read, first_write(nest)})};
-    });
+  const auto side = [&](Value operand, AxisSet axes) -> std::optional<Side> {
+    const std::optional<ScaledLevels> scaled = as_scaled_levels(nest, *dot, operand);
+    const std::optional<Access> read = strided_read_behind(scaled ? scaled->levels : operand);
+    const std::optional<Access> steps = scaled ? plain_read_of(scaled->steps) : std::nullopt;
+    if (!read || (scaled && !steps)) return std::nullopt;
+    return Side{*read, best_axis(nest, axes, {*read, first_write(nest)}), steps};
   };
   std::optional<Side> rows = side(dot->left, dot->rows);
   std::optional<Side> columns = side(dot->right, dot->columns);
@@ -50,12 +75,14 @@ std::optional<BlockContraction> BlockContraction::plan(const Nest& nest, const M
 BlockContraction::BlockContraction(const Nest& nest, const Machine& machine, tile::FoldOp fold,
                                    const std::array<Side, 2>& sides, AxisSet depth)
     : nest_(nest), sum_(fold.getResult(0)), rows_(sides[0]), columns_(sides[1]) {
-  const int innermost = best_axis(nest, depth, {rows_.read, columns_.read});
+  const std::optional<Access>& steps = rows_.steps ? rows_.steps : columns_.steps;
+  const int innermost =
+      best_axis(nest, steps ? depth & ~nest.axes_of(steps->op()) : depth, {rows_.read, columns_.read});
   depths_ = axes_in(depth & ~axis_bit(innermost));
   depths_.push_back(innermost);
   const bool is_narrow = is_narrow_float(tile::dtype_of(rows_.read.buffer()));
-  if (is_float(tile::dtype_of(sum_)) &&
-      nest.points(depth).bound() > (is_narrow ? longest_narrow_sum : longest_plain_sum))
+  const std::int64_t longest_float_sum = is_narrow ? longest_narrow_sum : longest_plain_sum;
+  if (is_float(tile::dtype_of(sum_)) && nest.points(depth).bound() > (steps ? longest_scaled_sum : longest_float_sum))
     restart_ = restart_terms;
 
   schedule_.axes.resize(nest.axes.size());
@@ -69,7 +96,8 @@ BlockContraction::BlockContraction(const Nest& nest, const Machine& machine, til
 
 // The largest that the extents fill and the registers hold, unless that leaves much of the GPU without a task.
 void BlockContraction::choose_tile(const Machine& machine) {
-  const std::int64_t most = size_of(tile::dtype_of(sum_)) == 8 ? middle_side : greatest_side;
+  const bool has_three_sets = restart_ > 0 && (rows_.steps || columns_.steps);
+  const std::int64_t most = size_of(tile::dtype_of(sum_)) == 8 || has_three_sets ? middle_side : greatest_side;
   for (const int axis : {rows_.axis, columns_.axis}) {
     schedule_.axes[axis].span =
         std::clamp(static_cast<std::int64_t>(llvm::PowerOf2Ceil(nest_.length(axis))), least_side, most);
@@ -102,36 +130,41 @@ void BlockContraction::write(KernelBuilder& b, AxisLoops& loops, llvm::function_
                           nest_.extent(axis).is_multiple_of(schedule_.axes[axis].span);
     return is_whole ? b.integer(schedule_.axes[axis].span) : b.subtract(range.end, range.begin);
   };
-  const auto stride = [&](const Side& side, int axis) {
+  const auto stride = [&](const Access& read, int axis) {
     Extent sum = 0;
-    for (const auto [term, index] : llvm::enumerate(side.read.indices())) {
-      if (index == nest_.variable(axis)) sum = sum + side.read.stride(term);
+    for (const auto [term, index] : llvm::enumerate(read.indices())) {
+      if (index == nest_.variable(axis)) sum = sum + read.stride(term);
     }
     return b.extent(sum);
   };
-  const auto depth_strides = [&](const Side& side) {
-    return llvm::map_to_vector(depths_, [&](int axis) { return stride(side, axis); });
+  const auto depth_strides = [&](const Access& read) {
+    return llvm::map_to_vector(depths_, [&](int axis) { return stride(read, axis); });
   };
-  const auto offset = [&](const Side& side) {
+  const auto offset = [&](const Access& read) {
     Value sum = b.integer(0);
-    for (const auto [term, index] : llvm::enumerate(side.read.indices())) {
+    for (const auto [term, index] : llvm::enumerate(read.indices())) {
       auto axis = index.getDefiningOp<tile::AxisOp>();
       const Value first =
           axis ? loops.range_of(nest_.number_of(axis)).begin : b.clone(*index.getDefiningOp())->getResult(0);
-      sum = b.add(sum, b.multiply(first, b.extent(side.read.stride(term))));
+      sum = b.add(sum, b.multiply(first, b.extent(read.stride(term))));
     }
     return sum;
   };
   // Braces fix the order in which the ops are made.
-  const auto operands = [&](const Side& side) {
-    return std::tuple{b.capture(side.read.buffer()), offset(side), count(side.axis), stride(side, side.axis),
-                      depth_strides(side)};
+  const auto operands = [&](const Access& read, int axis) {
+    return std::tuple{b.capture(read.buffer()), offset(read), stride(read, axis), depth_strides(read)};
   };
-  const auto [left, left_offset, rows, row_stride, left_strides] = operands(rows_);
-  const auto [right, right_offset, columns, column_stride, right_strides] = operands(columns_);
+  const auto [left, left_offset, row_stride, left_strides] = operands(rows_.read, rows_.axis);
+  const auto [right, right_offset, column_stride, right_strides] = operands(columns_.read, columns_.axis);
+  const Side& scaled = columns_.steps ? columns_ : rows_;
+  const auto [steps, steps_offset, steps_stride, steps_strides] =
+      scaled.steps ? operands(*scaled.steps, scaled.axis) : decltype(operands(scaled.read, scaled.axis))();
+  const Value rows = count(rows_.axis);
+  const Value columns = count(columns_.axis);
   auto dot = tile::BlockDotOp::create(b, left, left_offset, rows, row_stride, left_strides, right, right_offset,
                                       columns, column_stride, right_strides, llvm::map_to_vector(depths_, count),
-                                      span(rows_), span(columns_), restart_);
+                                      span(rows_), span(columns_), restart_, steps, steps_offset, steps_stride,
+                                      steps_strides, columns_.steps.has_value());
 
   const mlir::OpBuilder::InsertionGuard guard(b);
   mlir::Block* body =

@@ -6,8 +6,21 @@
 #include <optional>
 
 #include "lower/tiling/axis_loops.h"
+#include "lower/tiling/contraction.h"
 
 namespace axle::lower {
+
+// An operand that is i8 levels, widened, times f32 steps that are constant along some of the depth.
+struct ScaledLevels {
+  mlir::Value levels;
+  mlir::Value steps;
+};
+
+// Nothing unless the dot's other operand is widened from i8 too, so that a block can be summed in integers.
+std::optional<ScaledLevels> as_scaled_levels(const Nest& nest, const Contraction& dot, mlir::Value operand);
+
+// The strided read that is the value itself, as steps must be.
+std::optional<Access> plain_read_of(mlir::Value value);
 
 class BlockContraction {
  public:
@@ -27,6 +40,7 @@ class BlockContraction {
   struct Side {
     Access read;
     int axis;
+    std::optional<Access> steps;
   };
 
   BlockContraction(const Nest& nest, const Machine& machine, tile::FoldOp fold, const std::array<Side, 2>& sides,

@@ -3,6 +3,7 @@
 #include <axle/abi.h>
 
 #include "lower/passes/passes.h"
+#include "lower/tiling/block_contraction.h"
 #include "lower/tiling/contraction.h"
 #include "lower/tiling/rewrite_nest.h"
 #include "lower/tiling/schedule.h"
@@ -111,7 +112,7 @@ class Preparer {
     for (const Operand& operand : operands()) {
       const std::optional<Access> read = read_behind(operand.value);
       if (machine_.is_gpu()) {
-        if (!strided_read_behind(operand.value)) store_narrow(operand);
+        prepare_for_gpu(operand);
       } else if (operand.value == contraction_.right) {
         pack_right(operand, read);
       } else if (!read || read->op() != operand.value.getDefiningOp() ||
@@ -123,6 +124,18 @@ class Preparer {
     }
     erase_dead_ops(nest_.op);
     nest_.op.setFat(true);
+  }
+
+  void prepare_for_gpu(const Operand& whole) const {
+    const auto part = [&](Value value) { return operand(nest_, value, whole.innermost, whole.reuse); };
+    const std::optional<ScaledLevels> scaled =
+        chain_ ? std::nullopt : as_scaled_levels(nest_, contraction_, whole.value);
+    const Value elements = scaled ? scaled->levels : whole.value;
+    if (!strided_read_behind(elements)) store_narrow(part(elements));
+    if (scaled && !plain_read_of(scaled->steps)) {
+      const Value read = Producer(nest_.op).pass(scaled->steps, Layout(part(scaled->steps).axes));
+      whole.value.getDefiningOp()->setOperand(1, read);
+    }
   }
 
   // Whether a tile may read an operand where it lies, although each step along the depth takes other cache lines.

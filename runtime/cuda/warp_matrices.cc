@@ -9,10 +9,16 @@
 namespace axle::runtime::cuda {
 namespace {
 
-// Element i of a fragment, whose registers hold two each, the first in the low bits.
-float element(const std::uint32_t* fragment, int i, DType dtype) {
+// Element i of a fragment, whose registers hold four bytes or two floats each, the first in the low bits.
+double element(const std::uint32_t* fragment, int i, DType dtype) {
+  if (dtype == DType::i8) return static_cast<std::int8_t>(fragment[i / 4] >> (i % 4 * 8));
   const auto bits = static_cast<std::uint16_t>(fragment[i / 2] >> (i % 2 * 16));
-  return static_cast<float>(dtype == DType::f16 ? widen(f16{bits}) : widen(bf16{bits}));
+  return static_cast<double>(dtype == DType::f16 ? widen(f16{bits}) : widen(bf16{bits}));
+}
+
+std::uint32_t accumulate(std::uint32_t c, double products, DType dtype) {
+  if (dtype == DType::i8) return c + static_cast<std::uint32_t>(static_cast<std::int32_t>(products));
+  return std::bit_cast<std::uint32_t>(static_cast<float>(std::bit_cast<float>(c) + products));
 }
 
 }  // namespace
@@ -29,19 +35,22 @@ void load_matrices(const WarpOperands& warp, bool transposed) {
   }
 }
 
+// The manual's formulas for the two shapes differ only in how many elements a register holds.
 void multiply_matrices(const WarpOperands& warp, DType dtype) {
-  std::array<std::array<float, 16>, 16> a{};
-  std::array<std::array<float, 8>, 16> b{};
+  const int held = dtype == DType::i8 ? 4 : 2;
+  const int depth = 8 * held;
+  std::array<std::array<double, 32>, 16> a{};
+  std::array<std::array<double, 8>, 32> b{};
   for (int lane = 0; lane < warp_size; ++lane) {
     const int group = lane >> 2;
     const int thread_in_group = lane % 4;
-    for (int i = 0; i < 8; ++i) {
-      const int row = i < 2 || (i >= 4 && i < 6) ? group : group + 8;
-      const int column = thread_in_group * 2 + (i & 1) + (i >= 4 ? 8 : 0);
+    for (int i = 0; i < 4 * held; ++i) {
+      const int row = i < held || (i >= 2 * held && i < 3 * held) ? group : group + 8;
+      const int column = thread_in_group * held + i % held + (i >= 2 * held ? depth / 2 : 0);
       a[row][column] = element(warp[lane].registers, i, dtype);
     }
-    for (int i = 0; i < 4; ++i) {
-      const int row = thread_in_group * 2 + (i & 1) + (i >= 2 ? 8 : 0);
+    for (int i = 0; i < 2 * held; ++i) {
+      const int row = thread_in_group * held + i % held + (i >= held ? depth / 2 : 0);
       b[row][group] = element(warp[lane].registers + 4, i, dtype);
     }
   }
@@ -50,9 +59,9 @@ void multiply_matrices(const WarpOperands& warp, DType dtype) {
     for (int i = 0; i < 4; ++i) {
       const int row = (lane >> 2) + (i >= 2 ? 8 : 0);
       const int column = lane % 4 * 2 + (i & 1);
-      double sum = std::bit_cast<float>(c[i]);
-      for (int k = 0; k < 16; ++k) sum += static_cast<double>(a[row][k]) * b[k][column];
-      c[i] = std::bit_cast<std::uint32_t>(static_cast<float>(sum));
+      double products = 0;
+      for (int k = 0; k < depth; ++k) products += a[row][k] * b[k][column];
+      c[i] = accumulate(c[i], products, dtype);
     }
   }
 }

@@ -21,7 +21,8 @@ using WarpOperands = std::array<MatrixOperands, warp_size>;
 
 // ldmatrix.sync.aligned.m8n8.x4.b16, with or without .trans.
 void load_matrices(const WarpOperands& warp, bool transposed);
-// mma.sync.aligned.m16n8k16.row.col with f32 sums. A GPU leaves the order and the rounding of those open.
+// mma.sync.aligned.row.col: for i8, m16n8k32 with s32 sums that wrap, and else m16n8k16 with f32 sums. A GPU leaves the
+// order and the rounding of those open.
 void multiply_matrices(const WarpOperands& warp, DType dtype);
 
 }  // namespace axle::runtime::cuda

@@ -133,6 +133,17 @@ TEST_P(Precision, Int8WorksWithAShortlist) {
   expect_near(i8, body, weights, {{smooth_noise({{"in", 32}}, 1), list(i32, {99, 3, 64})}}, 2e-2);
 }
 
+TEST_P(Precision, Int8TakesPickedTokensOfAResult) {
+  const Array w = smooth_noise({{"out", 48}, {"in", 320}});
+  const auto body = [&](Builder b) {
+    const Value x = b.input("x", f32, {{"token", up_to(64)}, {"in", 320}});
+    const Value y = dot(x, b.param("w", f32, w.type.dims), "in");
+    b.output("picked", gather(y, b.input("index", i32, {{"i", 17}}), "token"));
+  };
+  expect_near(i8, body, {{"w", w}},
+              {{smooth_noise({{"token", 40}, {"in", 320}}, 1), Array(i32, {{"i", 17}}, {39, 0, 7})}}, 2e-2);
+}
+
 TEST_P(Precision, Bf16TrainsF32Params) {
   const Dim token{"token", 130};
   const Array w = smooth_noise({{"in", 132}, {"out", 128}});

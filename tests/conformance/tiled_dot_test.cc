@@ -1,6 +1,7 @@
 // Dots large enough for the tiles of a GPU. The operands are small integers, so every sum is exact in any order.
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "tests/conformance/fixture.h"
 
@@ -15,6 +16,7 @@ using Point = std::map<std::string, Size>;
 Array integers(DType dtype, const Dims& dims, std::uint32_t seed) {
   return Array::tabulate(dtype, dims, [&](Size) {
     seed = seed * 1664525 + 1013904223;
+    if (dtype == i8) return static_cast<int>(seed >> 24) - 128;
     return static_cast<int>(seed >> 29) - (dtype == u8 ? 0 : 4);
   });
 }
@@ -116,6 +118,54 @@ TEST_P(TiledDots, TakeEitherOperandInEitherOrder) {
   }
 }
 
+// The last size is there for bytes, whose rows are aligned only at multiples of 16.
+TEST_P(TiledDots, TakeBytesInEitherOrder) {
+  const std::vector<Point> sizes = {sized(131, 67, 45), sized(70, 72, 0), sized(144, 208, 272)};
+  for (const char* left : {"mk", "km"}) {
+    for (const char* right : {"nk", "kn"}) expect_product(i8, i32, left, right, "mn", sizes, sized(4096, 4096, 4096));
+  }
+  expect_product(i8, i32, "km", "kn", "mn", {sized(32, 32, 96)});
+  expect_product(i8, i32, "mk", "kn", "nm", {sized(64, 48, 144)});
+}
+
+// The form that --precision=int8 gives a dot: levels, times a step for each row and block b of the depth.
+TEST_P(TiledDots, ScaleEachBlockOfLevelsByItsStep) {
+  const auto expect_scaled = [&](const std::string& left, const std::string& right, const std::string& result,
+                                 const Point& size, std::optional<Real> every_byte = std::nullopt) {
+    SCOPED_TRACE(left + "," + right + "->" + result + " " + testing::PrintToString(size));
+    const auto bytes = [&](const std::string& letters, std::uint32_t seed) {
+      return every_byte ? Array(i8, dims_of(letters, size), {*every_byte}) : integers(i8, dims_of(letters, size), seed);
+    };
+    const Array levels = bytes(left, 1);
+    const Array steps = integers(f32, dims_of("mb", size), 2);
+    const Array matrix = bytes(right, 3);
+    const std::vector<Size> step_of = offsets_in(steps, levels.type.dims);
+    const Array x = Array::tabulate(f32, levels.type.dims, [&](Size i) { return levels[i] * steps[step_of[i]]; });
+    const auto module = trace_module([&](Builder b) {
+      const Point bounds = size.at("m") % 16 == 0 ? Point() : Point{{"m", 1 << 15}};
+      const Value scaled = cast(b.input("levels", i8, dims_of(left, size, bounds)), f32) *
+                           b.input("steps", f32, dims_of("mb", size, bounds));
+      const Value w = cast(merge(b.input("w", i8, matrix.type.dims), "k", "b", "k"), f32);
+      b.output("z", order(dot(merge(scaled, "k", "b", "k"), w, "k"), names_of(result)));
+    });
+    AXLE_ASSERT_OK(module);
+    auto executable = Executable::build(*module, GetParam());
+    AXLE_ASSERT_OK(executable);
+    const auto outputs = executable->call({levels, steps, matrix});
+    AXLE_ASSERT_OK(outputs);
+    const Array expected = product(x, matrix, dims_of("bk", size), f32, dims_of(result, size));
+    EXPECT_TRUE(matches((*outputs)[0], expected, [](Size) { return 0; }));
+  };
+  expect_scaled("mbk", "nbk", "mn", {{"m", 131}, {"n", 137}, {"b", 5}, {"k", 64}});
+  expect_scaled("mbk", "bkn", "nm", {{"m", 75}, {"n", 80}, {"b", 3}, {"k", 48}});
+  expect_scaled("bkm", "bkn", "mn", {{"m", 48}, {"n", 35}, {"b", 4}, {"k", 36}});
+  expect_scaled("bkm", "nbk", "nm", {{"m", 32}, {"n", 32}, {"b", 1}, {"k", 200}});
+  // So long a sum is added in blocks of blocks.
+  expect_scaled("mbk", "nbk", "mn", {{"m", 16}, {"n", 16}, {"b", 1025}, {"k", 64}});
+  for (const Real extreme : {127, -128})
+    expect_scaled("mbk", "nbk", "mn", {{"m", 16}, {"n", 16}, {"b", 2}, {"k", 64}}, extreme);
+}
+
 TEST_P(TiledDots, FitTheirTileToStaticExtents) {
   expect_product(f16, f32, "mk", "kn", "mn", {sized(128, 64, 128)});
   expect_product(f16, f16, "km", "nk", "nm", {sized(32, 104, 72)});
@@ -125,7 +175,6 @@ TEST_P(TiledDots, FitTheirTileToStaticExtents) {
 
 TEST_P(TiledDots, TakeEveryKindOfNumber) {
   expect_product(f64, f64, "mk", "kn", "mn", {sized(70, 66, 38)});
-  expect_product(i8, i32, "mk", "kn", "mn", {sized(70, 80, 144)});
   expect_product(u8, i32, "km", "nk", "mn", {sized(65, 67, 69)});
   expect_product(i64, i64, "km", "nk", "mn", {sized(70, 66, 38)});
 }

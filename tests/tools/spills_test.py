@@ -14,14 +14,15 @@ from rows import CUDA_ROWS
 PRODUCT = """
 !x = !axle.tensor<{dtype}, {left}>
 !w = !axle.tensor<{dtype}, {right}>
-!y = !axle.tensor<{dtype}, m = 4104, n = 4104>
+!y = !axle.tensor<{sums}, m = 4104, n = 4104>
 module @m {{
+  axle.weight "w" : !w
   axle.func "f" {{
     %x = axle.input "x" : !x
-    %w = axle.input "w" : !w
+    %w = axle.param "w" : !w
     %residual = axle.input "residual" : !y
     %sums = axle.dot %x, %w over ["k"] : (!x, !w) -> !y
-    %bent = axle.map tanh %sums : (!y) -> !y
+    %bent = axle.map {bend} %sums : (!y) -> !y
     %y = axle.map add %bent, %residual : (!y, !y) -> !y
     axle.output "y" %y : !y
   }}
@@ -46,9 +47,12 @@ class Spills(Case):
     def test_no_matrix_product_uses_the_stack(self):
         # The longer sum has a second set of accumulators.
         layouts = [("m = 4104, k = 4008", "k = 4008, n = 4104"), ("k = 40008, m = 4104", "n = 4104, k = 40008")]
-        for dtype, (left, right) in itertools.product(["bf16", "f32"], layouts):
-            with self.subTest(dtype=dtype, left=left):
-                self.assert_no_spills(self.write("product.mlir", PRODUCT.format(dtype=dtype, left=left, right=right)))
+        kinds = [("bf16", "bf16", "f32"), ("f32", "f32", "f32"), ("i8", "i32", "f32"), ("f32", "f32", "int8")]
+        for (dtype, sums, precision), (left, right) in itertools.product(kinds, layouts):
+            with self.subTest(dtype=dtype, precision=precision, left=left):
+                bend = "abs" if sums == "i32" else "tanh"
+                text = PRODUCT.format(dtype=dtype, sums=sums, bend=bend, left=left, right=right)
+                self.assert_no_spills(self.write("product.mlir", text), f"--precision={precision}")
 
 
 if __name__ == "__main__":

@@ -24,6 +24,21 @@
 // F32-DAG: ld.shared.{{v4.b32|v2.b64}}
 // F32-DAG: fma.rn.f32
 
+// Bytes take mma.sync too. ldmatrix transposes them in pairs, which prmt then separates.
+// RUN: sed -e '/^![xw] /s/bf16/i8/' -e s/bf16/i32/ %t/bf16.mlir > %t/i8.mlir
+// RUN: %dump %t/i8.mlir --stage=ptx | FileCheck %s --check-prefixes=PTX,I8 --implicit-check-not=.local
+// I8-DAG: ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16
+// I8-DAG: prmt.b32 {{.*}}, 0x7531
+// I8-DAG: mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32
+
+// So do those of --precision=int8, with a step for each of several blocks, or for the whole depth.
+// RUN: %dump %t/linear.mlir --precision=int8 --target=cuda --stage=tiles | FileCheck %s --check-prefix=STEPS
+// RUN: %dump %t/linear.mlir --precision=int8 --stage=ptx | FileCheck %s --check-prefix=LEVELS
+// RUN: sed s/1024/200/ %t/linear.mlir > %t/shallow.mlir
+// RUN: %dump %t/shallow.mlir --precision=int8 --stage=ptx | FileCheck %s --check-prefix=LEVELS
+// STEPS: tile.block_dot 128 by 128 {{.*}} steps {{.*}} : !tile.buffer<i8>, !tile.buffer<i8>
+// LEVELS: mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32
+
 // A product whose epilogue follows an index does nothing once a check has failed.
 // RUN: %dump %t/lookup.mlir --target=cuda --stage=tiles | FileCheck %s --check-prefix=GUARD
 // GUARD-LABEL: tile.kernel @kernel_1
@@ -44,6 +59,20 @@ module @m {
     %sums = axle.dot %x, %w over ["k"] : (!x, !w) -> !y
     %wide = axle.broadcast %bias : (!bias) -> !y
     %y = axle.map add %sums, %wide : (!y, !y) -> !y
+    axle.output "y" %y : !y
+  }
+}
+
+//--- linear.mlir
+!x = !axle.tensor<f32, m = 4096, k = 1024>
+!w = !axle.tensor<f32, n = 4096, k = 1024>
+!y = !axle.tensor<f32, m = 4096, n = 4096>
+module @m {
+  axle.weight "w" : !w
+  axle.func "f" {
+    %x = axle.input "x" : !x
+    %w = axle.param "w" : !w
+    %y = axle.dot %x, %w over ["k"] : (!x, !w) -> !y
     axle.output "y" %y : !y
   }
 }

@@ -180,7 +180,7 @@ typedef struct AxleEmulatedThread {
   void (*commit_copies)(struct AxleEmulatedThread* self);
   void (*wait_for_copies)(struct AxleEmulatedThread* self, int64_t groups_left);
   /* A warp calls these two together. ldmatrix.m8n8.x4.b16 fills 4 registers. mma.m16n8k16 takes the 4 of A, the 2 of B
-   * and the 4 of C, and puts D in place of C; `dtype` is AXLE_F16 or AXLE_BF16. */
+   * and the 4 of C, and puts D in place of C; `dtype` is AXLE_F16 or AXLE_BF16, or AXLE_I8 for m16n8k32. */
   void (*load_matrices)(struct AxleEmulatedThread* self, uint32_t* registers, const void* row, int64_t transposed);
   void (*multiply_matrices)(struct AxleEmulatedThread* self, uint32_t* registers, int64_t dtype);
 } AxleEmulatedThread;
