@@ -36,11 +36,23 @@ struct Operand {
   AxisSet reuse;
 };
 
+// The stride along the axis of the largest access that has one.
+std::int64_t main_stride(const Nest& nest, int axis) {
+  std::pair<std::int64_t, std::int64_t> best = {0, 0};
+  for (const Access& access : nest.accesses) {
+    if (const std::optional<Extent> stride = access.stride_along(nest.variable(axis)))
+      best = std::max(best, {nest.bytes_of(access).bound(), stride->bound()});
+  }
+  return best.second;
+}
+
 Operand operand(const Nest& nest, Value value, AxisSet innermost, AxisSet reuse) {
   Operand result = {value, {}, innermost, reuse};
-  for (const AxisSet group : {~innermost, innermost}) {
-    for (const int axis : axes_in(nest.axes_of(value) & group)) result.axes.push_back(nest.axes[axis]);
-  }
+  // Axes that lie alike in both operands become one loop.
+  llvm::SmallVector<int> inner = axes_in(nest.axes_of(value) & innermost);
+  std::ranges::sort(inner, {}, [&](int axis) { return std::pair(-main_stride(nest, axis), axis); });
+  const llvm::SmallVector<int> outer = axes_in(nest.axes_of(value) & ~innermost);
+  for (const int axis : llvm::concat<const int>(outer, inner)) result.axes.push_back(nest.axes[axis]);
   return result;
 }
 
