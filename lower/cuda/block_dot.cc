@@ -182,7 +182,7 @@ class BlockDot {
     const Lanes line = lane() % matrix_side;
     const bool is_paired = operand.is_transposed_in_pairs();
     const Lanes across = is_paired ? share.warp_start : share.warp_start + matrix % 2 * matrix_side;
-    const Lanes deep = (is_paired ? matrix * matrix_side : matrix / 2 * (fragment_depth() / 2)) + depth;
+    const Lanes deep = (is_paired ? matrix * matrix_side : matrix / 2 * fragment_depth() / 2) + depth;
     const bool is_transposed = !operand.runs_along_depth();
     const auto type =
         LLVM::LLVMStructType::getLiteral(b_.getContext(), llvm::SmallVector<mlir::Type>(4, line.element()));

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <ranges>
 
 #include "tests/conformance/fixture.h"
 
@@ -25,9 +26,9 @@ Array integers(DType dtype, const Dims& dims, std::uint32_t seed) {
 std::vector<Size> offsets_in(const Array& array, const Dims& dims) {
   Point strides;
   Size stride = 1;
-  for (auto dim = array.type.dims.rbegin(); dim != array.type.dims.rend(); ++dim) {
-    strides[dim->name] = stride;
-    stride *= dim->size();
+  for (const Dim& dim : std::views::reverse(array.type.dims)) {
+    strides[dim.name] = stride;
+    stride *= dim.size();
   }
   std::vector<Size> offsets = {0};
   for (const Dim& dim : dims) {
