@@ -1,4 +1,5 @@
 // What a call does and refuses, alike on every target.
+#include <algorithm>
 #include <thread>
 #include <type_traits>
 
@@ -224,8 +225,10 @@ TEST(Variants, AreChosenByWhatTheCpuRuns) {
   EXPECT_EQ(text(guarded([&] { choose_variant(program, std::span(levels).last(1)); })),
             "Unsupported: model 'lookup' needs a CPU of at least x86-64-v3, but found x86-64-v2");
 #if defined(__x86_64__)
-  EXPECT_EQ(runnable_variants().size() >= 3, __builtin_cpu_supports("avx2") != 0);
-  EXPECT_EQ(runnable_variants().size() == 4, __builtin_cpu_supports("avx512vl") != 0);
+  const auto runs = [](std::string_view name) { return std::ranges::count(runnable_variants(), name) == 1; };
+  EXPECT_EQ(runs("x86-64-v3"), __builtin_cpu_supports("avx2") != 0);
+  EXPECT_EQ(runs("x86-64-v4"), __builtin_cpu_supports("avx512vl") != 0);
+  EXPECT_EQ(runs("x86-64-v4-vnni"), __builtin_cpu_supports("avx512vnni") != 0);
 #endif
 }
 
