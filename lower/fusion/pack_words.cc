@@ -156,10 +156,15 @@ class Packer {
 
 void pack_words(mlir::ModuleOp module, Program& program) {
   const bool is_gpu = program.get().target != AXLE_CPU;
+  llvm::DenseSet<mlir::Operation*> stored_anyway;
+  module.walk([&](ir::OutputOp output) { stored_anyway.insert(dot_behind(output->getOperand(0))); });
   // These run inside their reductions or in strips, so as never to be stored.
   llvm::DenseSet<mlir::Operation*> scores;
   module.walk([&](mlir::Operation* op) {
-    if (mlir::isa<ir::ExpSumOp, ir::ExpDotOp>(op)) scores.insert(dot_behind(op->getOperand(0)));
+    if (mlir::isa<ir::ExpSumOp, ir::ExpDotOp>(op)) {
+      const ir::DotOp dot = dot_behind(op->getOperand(0));
+      if (mlir::isa<ir::ExpDotOp>(op) || !stored_anyway.contains(dot)) scores.insert(dot);
+    }
     if (!mlir::isa<ir::DotOp>(op)) return;
     for (const Value operand : op->getOperands()) {
       if (const ir::DotOp before = dot_behind(operand); before && before != op && scores.contains(before))

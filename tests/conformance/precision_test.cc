@@ -144,6 +144,20 @@ TEST_P(Precision, Int8TakesPickedTokensOfAResult) {
               {{smooth_noise({{"token", 40}, {"in", 320}}, 1), Array(i32, {{"i", 17}}, {39, 0, 7})}}, 2e-2);
 }
 
+TEST_P(Precision, GivesLogProbabilitiesOfALinearLayer) {
+  const Array w = smooth_noise({{"out", 259}, {"in", 320}});
+  const auto body = [&](Builder b) {
+    const Value x = b.input("x", f32, {{"batch", up_to(8)}, {"beam", up_to(4)}, {"in", 320}});
+    b.output("y", nn::log_softmax(dot(x, b.param("w", f32, w.type.dims), "in"), "out"));
+  };
+  for (const DType precision : {bf16, i8}) {
+    expect_near(precision, body, {{"w", w}},
+                {{smooth_noise({{"batch", 1}, {"beam", 1}, {"in", 320}}, 1)},
+                 {smooth_noise({{"batch", 7}, {"beam", 3}, {"in", 320}}, 2)}},
+                2e-2);
+  }
+}
+
 TEST_P(Precision, Bf16TrainsF32Params) {
   const Dim token{"token", 130};
   const Array w = smooth_noise({{"in", 132}, {"out", 128}});
