@@ -20,7 +20,7 @@ struct Slot {
 };
 
 Extent most_in_any_strip(tile::TemporaryOp temporary) {
-  const Extent elements = temporary.getElements();
+  Extent elements = temporary.getElements();
   auto loop = temporary->getParentOfType<tile::StripsOp>();
   const Extent length = loop ? ir::strip_length(loop.getExtent(), static_cast<std::int64_t>(loop.getWidth())) : 0;
   if (length.is_static()) return elements;

@@ -328,9 +328,10 @@ class Scheduler {
         const bool is_side = has_axis(lanes_, axis) && (partner_ & nest_.grid) != 0;
         double room = is_side ? transposed_side / static_cast<double>(grid.step()) : wanted / elements;
         // A scatter jumps from row to row, so it takes enough of each for memory to stream.
-        if (nest_.serial != 0 && inner_.empty() && has_axis(lanes_, axis))
-          room = std::max(room, static_cast<double>(std::min(scattered_run, nest_.length(axis) / machine_.few_tasks) /
-                                                    grid.step()));
+        if (nest_.serial != 0 && inner_.empty() && has_axis(lanes_, axis)) {
+          const std::int64_t run = std::min(scattered_run, nest_.length(axis) / machine_.few_tasks) / grid.step();
+          room = std::max(room, static_cast<double>(run));
+        }
         steps =
             std::clamp<std::int64_t>(static_cast<std::int64_t>(room), 1, divide_up(nest_.length(axis), grid.step()));
       }

@@ -43,9 +43,11 @@ class Splitter {
     if (nest.serial != 0) return split_scatter(nest);
     if (nest.folds.empty() && !nest.running_sum) return separate_writes(op);
     const std::optional<Chain> chain = as_chain(nest);
-    if (op.getFat() && !chain) return split_deep_dot(nest);
-    // Its parts would be large.
-    if (op.getFat() && chain->values != 0) return;
+    if (op.getFat()) {
+      if (!chain) return split_deep_dot(nest);
+      // Its parts would be large.
+      if (chain->values != 0) return;
+    }
     const Schedule schedule = schedule_nest(nest, machine_);
     const Extent tiles = row_tiles(nest, schedule);
     Extent longest = 0;

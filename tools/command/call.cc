@@ -110,6 +110,7 @@ runtime::Model load_model(const AxleProgram& program, const Flags& flags, const 
   options.seed = flags.seed;
   options.threads = flags.threads;
   std::vector<const char*> allowed;
+  allowed.reserve(flags.allow_missing.size());
   for (const std::string& name : flags.allow_missing) allowed.push_back(name.c_str());
   if (flags.weights.empty()) allowed.push_back("");
   options.allow_missing = allowed.data();
