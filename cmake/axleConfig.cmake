@@ -1,5 +1,5 @@
 # What find_package(axle) reads: the targets axle::axle and axle::runtime, and axle_add_model.
-cmake_policy(VERSION 3.25)
+cmake_policy(VERSION 4.4)
 
 # The runtime is C++, so even a C application links as C++.
 if(NOT CMAKE_CXX_COMPILER_LOADED)

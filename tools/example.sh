@@ -61,7 +61,7 @@ fi
 if [[ -d $model ]]; then
   checkpoint=$(realpath -- "$model")
 else
-  python_environment hub huggingface_hub==1.32.0
+  python_environment hub huggingface_hub==2.9.0
   checkpoint=$("$cache/hub/bin/python" "$root/tools/fetch.py" "$model")
 fi
 # Training can start from no weights, but only where the user has left them out.

@@ -6,7 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/axle
 
 build_packages=(
-  ccache clang-22 cmake g++ libabsl-dev libcli11-dev libgmock-dev libgtest-dev libmlir-22-dev libpcre2-dev
+  ccache clang-22 libabsl-dev libcli11-dev libgmock-dev libgtest-dev libmlir-22-dev libpcre2-dev
   libsentencepiece-dev libutf8proc-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools make mlir-22-tools ninja-build
   nlohmann-json3-dev pkgconf python3 zlib1g-dev
 )
@@ -43,8 +43,8 @@ python_environment() {
   [[ $(cat "$venv/installed" 2>/dev/null) != "$*" ]] || return 0
   install_packages python3-venv
   echo "Installing $* into $venv" >&2
-  /usr/bin/python3 -m venv --clear --system-site-packages "$venv"
-  "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+  /usr/bin/python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile "$@" >&2
   echo "$*" >"$venv/installed"
 }
 

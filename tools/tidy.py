@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -28,24 +29,19 @@ def portable(text: str) -> str:
 
 
 def read_flags(build: Path) -> dict[Path, list[str]]:
-    """Each compiled file's flags, less the output."""
+    """Each compiled file's flags, less the output and the precompiled header, which only GCC can read."""
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
+        words = shlex.split(re.sub(r" -Winvalid-pch .*?cmake_pch\.hxx\S*", "", entry["command"]))
         flags[Path(entry["file"]).resolve()] = words[1 : words.index("-o")]
     return flags
 
 
 def key_of(source: Path, flags: list[str], build: Path, settings: str) -> str:
-    # A precompiled header would hide what the file includes.
-    if "-include-pch" in flags:
-        place = flags.index("-include-pch")
-        flags = flags[: place - 1] + flags[place + 3 :]
     rule = subprocess.run(["clang-22", *flags, "-M", "-w", source], cwd=build, capture_output=True, text=True).stdout
     # A file that does not preprocess has no rule, and clang-tidy will say why.
     headers = [build / word for word in shlex.split(rule.replace("\\\n", ""))[1:]]
-    # CMake's stub for a precompiled header spells out the checkout's path, and its includes are listed anyway.
-    digests = [digest_of(path) for path in [source, *headers] if path.stem != "cmake_pch"]
+    digests = [digest_of(path) for path in [source, *headers]]
     return hashlib.sha256(portable("\0".join([settings, str(source), *flags, *digests])).encode()).hexdigest()
 
 
@@ -62,7 +58,7 @@ def main() -> int:
     settings = subprocess.check_output(["clang-22", "-dumpversion"], text=True) + digest_of(ROOT / ".clang-tidy")
 
     def passes(source: Path) -> bool:
-        flags = known_flags.get(source, [*MODEL_FLAGS, "-std=c11" if source.suffix == ".c" else "-std=c++20"])
+        flags = known_flags.get(source, [*MODEL_FLAGS, "-std=c23" if source.suffix == ".c" else "-std=c++23"])
         stamp = cache / key_of(source, flags, build, settings)
         if stamp.exists():
             return True

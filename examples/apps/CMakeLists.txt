@@ -1,6 +1,6 @@
 # The applications, each with its model compiled for one checkpoint. This is a project of its own, as yours would be:
 #   cmake -S examples/apps -B FOLDER -DCMAKE_PREFIX_PATH=$PWD/build -Dchat_checkpoint=MODEL_FOLDER
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(axle_apps LANGUAGES CXX)
 
 set(AXLE_APPS_TARGET cpu CACHE STRING "Where the models run")
@@ -20,7 +20,7 @@ add_library(app_support STATIC
   ../text/byte_pairs.cc ../text/files.cc ../text/pattern.cc ../text/sentence_pieces.cc ../text/tokenizer.cc
   ../text/word_pieces.cc)
 target_include_directories(app_support PUBLIC ..)
-target_compile_features(app_support PUBLIC cxx_std_20)
+target_compile_features(app_support PUBLIC cxx_std_23)
 target_link_libraries(app_support PUBLIC CLI11::CLI11 nlohmann_json::nlohmann_json PRIVATE PkgConfig::text_libraries)
 
 # Makes the library `name` from a source in ../models, for a checkpoint's folder. Further arguments are settings.

@@ -123,7 +123,7 @@ class BlockDot {
       mlir::gpu::BarrierOp::create(b_);
       block_.when(step < steps, [&] { fetch(block_.bytes_after(block_.shared, filled), step, slices); });
       NVVM::CpAsyncCommitGroupOp::create(b_);
-      const Registers recent(llvm::ArrayRef(sums).take_front(count));
+      const Registers recent(sums.begin(), sums.begin() + count);
       const Registers updated = block_.when(step >= stages - 1, recent, [&] {
         const Value stage = block_.bytes_after(block_.shared, oldest);
         if (dot_.getSteps()) return multiply_levels(stage, first_point(step - (stages - 1), slices), recent);

@@ -73,7 +73,7 @@ Json parse_json_object(const std::string& text, std::string_view label) {
   return value;
 }
 
-const Json& member(const Json& object, const std::string& key) {
+const Json& member(const Json& object, std::string_view key) {
   static const Json null;
   const auto found = object.find(key);
   return found == object.end() ? null : *found;

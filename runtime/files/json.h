@@ -14,6 +14,6 @@ using Json = nlohmann::json;
 Json parse_json_object(const std::string& text, std::string_view label);
 
 // The member of an object, or JSON's null if `object` lacks it or is no object.
-const Json& member(const Json& object, const std::string& key);
+const Json& member(const Json& object, std::string_view key);
 
 }  // namespace axle::runtime

@@ -4,7 +4,7 @@ import unittest
 
 from harness import BUILD, Case
 
-PROJECT = """cmake_minimum_required(VERSION 3.25)
+PROJECT = """cmake_minimum_required(VERSION 4.4)
 project(outside C)
 find_package(axle 0.1 REQUIRED)
 axle_add_model(answer SOURCES model.cc TARGET cpu PRECISION f32 CONFIG config.json WEIGHTS w.safetensors SET tens=4)

@@ -3,7 +3,7 @@ axle_add_test(trace_test SOURCES ${both_compilers} graph_test.cc layers_test.cc 
               LIBRARIES axle_trace)
 
 # Users' programs may come from g++ or from clang, whichever built the library.
-find_program(AXLE_GNU_COMPILER NAMES g++-12 g++ REQUIRED)
+find_program(AXLE_GNU_COMPILER NAMES g++ REQUIRED)
 find_program(AXLE_Clang_COMPILER NAMES clang++-22 clang++ REQUIRED)
 set(includes $<TARGET_PROPERTY:trace_test,INCLUDE_DIRECTORIES>)
 set(flags -std=c++20 "-I$<JOIN:${includes},$<SEMICOLON>-I>")

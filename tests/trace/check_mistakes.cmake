@@ -1,5 +1,5 @@
 # Compiles SOURCE with COMPILER and FLAGS, and compares the errors with the `refused:` comments in it.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 
 # The lines of a text, less the characters that CMake's lists cannot hold.
 function(lines_of text result)

@@ -24,7 +24,7 @@ def compile_model(axle: str, job: HubJob, *flags: str) -> None:
 
 def link_caller(job: HubJob) -> Path:
     flags = [
-        "-std=c++20",
+        "-std=c++23",
         "-O2",
         "-shared",
         "-fPIC",

@@ -98,7 +98,7 @@ ModelKind kind_of_model(const Flags& flags) {
   return kind;
 }
 
-std::vector<std::string> source_flags() { return {"-std=c++20", "-I", axle_prefix() / "include"}; }
+std::vector<std::string> source_flags() { return {"-std=c++23", "-I", axle_prefix() / "include"}; }
 
 bool is_cross_compiling(const Flags& flags) {
   return std::ranges::any_of(flags.cpu_variants, [](const std::string& variant) {

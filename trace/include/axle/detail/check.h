@@ -130,7 +130,6 @@ constexpr Name<Size + 1> to_name(std::string_view text) {
 // The text of a compile error. Clang cuts long strings in a type short, so it is shown in pieces.
 class Message {
  public:
-  // A copy, because g++ 12 cannot read the unused parts of a constant violation through a reference.
   template <class... Arguments>
   constexpr explicit Message(rules::Violation violation, const Arguments&... arguments) {
     for (const std::string_view part : violation.problem) append(part);
