@@ -23,9 +23,9 @@ void require(const Status& status) {
 }
 
 template <class Result>
-auto value_of(Result result) {
+auto value_of(Result&& result) {
   require(result.status());
-  return *std::move(result);
+  return *std::forward<Result>(result);
 }
 
 }  // namespace axle::command

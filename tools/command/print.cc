@@ -36,7 +36,7 @@ constexpr std::array formats = {format<f64>, format<f32>, format<f16>, format<bf
 
 }  // namespace
 
-void print(std::ostream& out, const std::string& name, const runtime::HostTensor& tensor) {
+void print_tensor(std::ostream& out, const std::string& name, const runtime::HostTensor& tensor) {
   const std::vector<i64>& extents = tensor.extents;
   const i64 count = std::ssize(tensor.data) / size_of(tensor.dtype);
   const auto element = [&](i64 position) {

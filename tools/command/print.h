@@ -9,6 +9,6 @@
 namespace axle::command {
 
 // One line for each run of the last axis, labelled with the other axes. Of a large tensor it shows the corners.
-void print(std::ostream& out, const std::string& name, const runtime::HostTensor& tensor);
+void print_tensor(std::ostream& out, const std::string& name, const runtime::HostTensor& tensor);
 
 }  // namespace axle::command

@@ -25,7 +25,7 @@ void run(const Flags& flags) {
   runtime::HostTensors results;
   for (const AxleTensorInfo& output : outputs_of(info)) {
     runtime::HostTensor& result = arguments[&output - info.arguments];
-    if (flags.outputs.empty()) print(std::cout, output.name, result);
+    if (flags.outputs.empty()) print_tensor(std::cout, output.name, result);
     results[output.name] = std::move(result);
   }
   if (!flags.outputs.empty()) require(runtime::write_safetensors(flags.outputs, results));
