@@ -60,7 +60,7 @@ class Tensor : public Value, detail::Operators<Tensor<T, Axes...>> {
   Tensor(const Tensor<U, Others...>& other, detail::Source at = detail::Source::current())
       : Tensor(detail::convert<"conversion to Tensor", Tensor>(at, other)) {}
 
-  using Value::dim;
+  Dim dim(std::string_view axis, detail::Source at = detail::Source::current()) const { return Value::dim(axis, at); }
   // Clang instantiates a function whose result is deduced at once, and so still knows the user's line.
   template <Name N>
   auto dim(Axis<N> axis, detail::Source at = detail::Source::current()) const {
