@@ -3,6 +3,7 @@ add_library(axle_runtime STATIC
   arguments.cc
   buffer.cc
   device.cc
+  dlpack.cc
   error.cc
   initial.cc
   model.cc
@@ -29,6 +30,7 @@ add_library(axle_runtime STATIC
   files/safetensors.cc
   files/stored_tensor.cc
   files/tensor_file.cc)
+add_library(axle::runtime ALIAS axle_runtime)
 target_include_directories(axle_runtime
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   PRIVATE ${PROJECT_SOURCE_DIR})

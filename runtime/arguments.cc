@@ -15,18 +15,6 @@ const char* role_of(const AxleFunctionInfo& function, i64 position) {
   return position < function.input_count ? "input" : "output";
 }
 
-std::string label_of(const AxleFunctionInfo& function, i64 position) {
-  return join({role_of(function, position), " '", function.arguments[position].name, "'"});
-}
-
-void check_count(const AxleFunctionInfo& function, const AxleTensor* tensors, i64 count, i64 expected,
-                 const char* noun) {
-  if (count != expected) {
-    fail(AXLE_INVALID_ARGUMENT, {"function '", function.name, "' takes ", expected, " ", noun, ", but got ", count});
-  }
-  if (count > 0) require(tensors, noun);
-}
-
 [[noreturn]] void fail_rank(const AxleFunctionInfo& function, i64 position, const AxleTensor& tensor) {
   const AxleTensorInfo& info = function.arguments[position];
   std::string axes;
@@ -57,6 +45,17 @@ std::string origin_of(const AxleFunctionInfo& function, i64 dynamic) {
 }
 
 }  // namespace
+
+std::string label_of(const AxleFunctionInfo& function, i64 position) {
+  return join({role_of(function, position), " '", function.arguments[position].name, "'"});
+}
+
+void check_count(const AxleFunctionInfo& function, const void* tensors, i64 count, i64 expected, const char* noun) {
+  if (count != expected) {
+    fail(AXLE_INVALID_ARGUMENT, {"function '", function.name, "' takes ", expected, " ", noun, ", but got ", count});
+  }
+  if (count > 0) require(tensors, noun);
+}
 
 void check_program(const AxleProgram* program) {
   require(program, "program");
@@ -205,6 +204,13 @@ int64_t axle_find_function(const AxleProgram* program, const char* name) {
     if (std::strcmp(program->functions[i].name, name) == 0) return i;
   }
   return -1;
+}
+
+const char* axle_output_name(const AxleProgram* program, int64_t function, int64_t output) {
+  if (program == nullptr || program->abi_version != AXLE_ABI_VERSION) return nullptr;
+  if (function < 0 || function >= program->function_count) return nullptr;
+  const AxleFunctionInfo& info = program->functions[function];
+  return output < 0 || output >= info.output_count ? nullptr : info.arguments[info.input_count + output].name;
 }
 
 AxleStatus* axle_output_extents(const AxleProgram* program, int64_t function, const AxleTensor* inputs,

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <axle/dtype.h>
@@ -14,6 +15,12 @@ namespace axle::runtime {
 void check_program(const AxleProgram* program);
 
 const AxleFunctionInfo& function_at(const AxleProgram& program, i64 function);
+
+// "input 'ids'"
+std::string label_of(const AxleFunctionInfo& function, i64 position);
+
+// Fails unless the host passed the expected number of tensors, which are the function's `noun`.
+void check_count(const AxleFunctionInfo& function, const void* tensors, i64 count, i64 expected, const char* noun);
 
 // The value of a dynamic extent that nothing has given yet.
 inline constexpr i64 unbound = -1;

@@ -324,7 +324,7 @@ std::unique_ptr<Device> make_device(const AxleProgram& program, const AxleModelO
 }  // namespace
 
 LoadedModel::LoadedModel(const AxleProgram& program, const AxleModelOptions& options)
-    : device_(make_device(program, options)) {
+    : device_(make_device(program, options)), cuda_device_(options.cuda_device) {
   const GivenWeights given(options);
   const std::span weights(program.weights, program.weight_count);
   std::set<std::string> unused = given.names();

@@ -20,6 +20,7 @@ class LoadedModel {
   void save(const std::string& path, std::vector<TensorToSave> tensors) const;
 
   const Device& device() const { return *device_; }
+  i64 cuda_device() const { return cuda_device_; }
   // Only the read-only ones are of use.
   void* const* weights() const { return weights_.data(); }
   // What a weight that sessions own starts as, in host memory. Null stands for zeros.
@@ -28,6 +29,7 @@ class LoadedModel {
 
  private:
   std::unique_ptr<Device> device_;
+  i64 cuda_device_;
   Buffer memory_;  // all weights, so that small ones share huge pages too
   std::vector<i64> offsets_;
   std::vector<void*> weights_;

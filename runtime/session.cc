@@ -5,9 +5,11 @@
 #include <utility>
 
 #include <axle/runtime.h>
+#include <axle/runtime/dlpack.h>
 
 #include "runtime/arguments.h"
 #include "runtime/device.h"
+#include "runtime/dlpack.h"
 #include "runtime/error.h"
 #include "runtime/model.h"
 #include "runtime/state.h"
@@ -42,6 +44,7 @@ struct AxleSession {
   SessionState state;
   std::unique_ptr<Executor> executor;  // destroyed before the memory, since it waits for the calls that use it
   Arguments arguments;
+  dlpack::Exchange exchange;
   std::atomic<bool> busy = false;
   bool ended = false;
 };
@@ -137,6 +140,17 @@ AxleStatus* axle_call(AxleSession* session, int64_t function, const AxleTensor* 
 AxleStatus* axle_call_host(AxleSession* session, int64_t function, const AxleTensor* arguments,
                            int64_t argument_count) {
   return exclusively(session, [&] { session->call(&Executor::call_host, function, arguments, argument_count); });
+}
+
+AxleStatus* axle_call_dlpack(AxleSession* session, int64_t function, DLManagedTensorVersioned** arguments,
+                             int64_t argument_count) {
+  return exclusively(session, [&] {
+    session->exchange.call(session->model, function, session->state.extents(), arguments, argument_count,
+                           [&](const AxleTensor* tensors, bool on_host) {
+                             session->call(on_host ? &Executor::call_host : &Executor::call, function, tensors,
+                                           argument_count);
+                           });
+  });
 }
 
 AxleStatus* axle_sync(AxleSession* session) {

@@ -1,23 +1,5 @@
 find_package(CLI11 REQUIRED)
 
-# The build folder is laid out as an installation: bin/axle finds include/ and lib/ beside it, from anywhere.
-file(REMOVE_RECURSE ${PROJECT_BINARY_DIR}/include)
-foreach(part IN ITEMS types trace runtime)
-  set(from ${PROJECT_SOURCE_DIR}/${part}/include)
-  file(GLOB_RECURSE ${part}_headers CONFIGURE_DEPENDS RELATIVE ${from} ${from}/*.h)
-  foreach(header IN LISTS ${part}_headers)
-    cmake_path(GET header PARENT_PATH folder)
-    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/${folder})
-    file(CREATE_LINK ${from}/${header} ${PROJECT_BINARY_DIR}/include/${header} SYMBOLIC)
-  endforeach()
-endforeach()
-
-include(CMakePackageConfigHelpers)
-write_basic_package_version_file(${PROJECT_BINARY_DIR}/axleConfigVersion.cmake COMPATIBILITY SameMinorVersion)
-foreach(file IN ITEMS axleConfig.cmake axle_add_model.cmake)
-  configure_file(${PROJECT_SOURCE_DIR}/cmake/${file} ${PROJECT_BINARY_DIR}/${file} COPYONLY)
-endforeach()
-
 add_executable(axle
   command/bench.cc
   command/call.cc
@@ -27,6 +9,7 @@ add_executable(axle
   command/identifiers.cc
   command/inspect.cc
   command/main.cc
+  command/mistake.cc
   command/model.cc
   command/print.cc
   command/random_data.cc
@@ -41,13 +24,11 @@ target_link_libraries(axle PRIVATE
 set_property(TARGET axle PROPERTY LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,axle_trace,axle_types")
 target_link_options(axle PRIVATE "LINKER:--export-dynamic-symbol=_Z*4axle*")
 
-list(APPEND runtime_headers axle/abi.h axle/dtype.h axle/name.h axle/narrow_float.h)
-list(JOIN runtime_headers "\",\"" runtime_headers)
+list(JOIN axle_runtime_headers "\",\"" runtime_headers)
 set_property(SOURCE command/compile.cc PROPERTY COMPILE_DEFINITIONS AXLE_RUNTIME_HEADERS="${runtime_headers}")
 set_property(SOURCE command/main.cc PROPERTY COMPILE_DEFINITIONS AXLE_VERSION="${PROJECT_VERSION}")
 # Its loops must reach the machine's peak in a debug build too.
 set_property(SOURCE command/ceilings.cc PROPERTY COMPILE_OPTIONS -O2 -ffp-contract=fast)
 
 add_executable(axle::axle ALIAS axle)
-add_library(axle::runtime ALIAS axle_runtime)
-include(${PROJECT_SOURCE_DIR}/cmake/axle_add_model.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/package/axle_add_model.cmake)

@@ -6,13 +6,15 @@
 #include <stdexcept>
 #include <vector>
 
+#include "apps/greedy.h"
+
 namespace app {
 
 std::int32_t sample(std::span<const float> logits, const Sampling& sampling, std::mt19937_64& random) {
   if (std::ranges::any_of(logits, [](float logit) { return std::isnan(logit); })) {
     throw std::runtime_error("the model gives NaN; its weights may be damaged");
   }
-  if (sampling.temperature == 0) return static_cast<std::int32_t>(std::ranges::max_element(logits) - logits.begin());
+  if (sampling.temperature == 0) return index_of_largest(logits);
 
   std::vector<std::int32_t> ids(logits.size());
   std::iota(ids.begin(), ids.end(), 0);

@@ -143,6 +143,24 @@ std::vector<i64> permuted(std::span<const i64> values, std::span<const int> orde
   return result;
 }
 
+void copy_strided(const std::byte* in, std::span<const i64> extents, std::span<const i64> strides, i64 element_size,
+                  std::byte* out) {
+  if (std::ranges::find(extents, 0) != extents.end()) return;
+  // The last axes, as far as they are dense, go in one piece.
+  i64 rank = std::ssize(extents);
+  i64 piece = element_size;
+  while (rank > 0 && (extents[rank - 1] == 1 || strides[rank - 1] == piece)) piece *= extents[--rank];
+  std::vector<i64> index(rank);
+  for (i64 source = 0, axis = 0; axis >= 0; out += piece) {
+    std::memcpy(out, in + source, piece);
+    for (axis = rank - 1; axis >= 0 && ++index[axis] == extents[axis]; --axis) {
+      source -= strides[axis] * (extents[axis] - 1);
+      index[axis] = 0;
+    }
+    if (axis >= 0) source += strides[axis];
+  }
+}
+
 void transpose(const std::byte* in, std::span<const i64> extents, std::span<const int> order, i64 element_size,
                std::byte* out) {
   if (std::ranges::find(extents, 0) != extents.end()) return;
@@ -152,19 +170,7 @@ void transpose(const std::byte* in, std::span<const i64> extents, std::span<cons
     strides[axis] = bytes;
     bytes *= extents[axis];
   }
-  strides = permuted(strides, order);
-  const std::vector<i64> limits = permuted(extents, order);
-  std::vector<i64> index(extents.size());
-  i64 source = 0;
-  for (i64 target = 0; target < bytes; target += element_size) {
-    std::memcpy(out + target, in + source, element_size);
-    for (i64 axis = std::ssize(index) - 1; axis >= 0; --axis) {
-      source += strides[axis];
-      if (++index[axis] < limits[axis]) break;
-      source -= strides[axis] * limits[axis];
-      index[axis] = 0;
-    }
-  }
+  copy_strided(in, permuted(extents, order), permuted(strides, order), element_size, out);
 }
 
 void copy_corner(const std::byte* in, std::span<const i64> in_extents, std::byte* out, std::span<const i64> out_extents,

@@ -23,6 +23,10 @@ std::optional<std::vector<int>> axis_order(const Shape& shape, std::span<const s
 
 std::vector<i64> permuted(std::span<const i64> values, std::span<const int> order);
 
+// Makes `out` a dense copy of a tensor whose strides are given in bytes.
+void copy_strided(const std::byte* in, std::span<const i64> extents, std::span<const i64> strides, i64 element_size,
+                  std::byte* out);
+
 // Axis i of `out` is axis order[i] of `in`.
 void transpose(const std::byte* in, std::span<const i64> extents, std::span<const int> order, i64 element_size,
                std::byte* out);

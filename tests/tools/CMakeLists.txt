@@ -1,7 +1,7 @@
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
 set(traced "")
-foreach(source IN ITEMS small.cc awkward.cc counter.cc learner.cc ${PROJECT_SOURCE_DIR}/examples/bigram.cc)
+foreach(source IN ITEMS small.cc awkward.cc counter.cc exchange.cc learner.cc ${PROJECT_SOURCE_DIR}/examples/bigram.cc)
   cmake_path(ABSOLUTE_PATH source)
   cmake_path(GET source STEM name)
   add_custom_command(OUTPUT ${name}.mlir COMMAND axle dump ${source} > ${name}.mlir DEPENDS axle ${source} VERBATIM)
@@ -16,10 +16,21 @@ add_dependencies(small traced_models)
 add_dependencies(union traced_models)
 add_library(applications OBJECT application.c application.cc)
 target_link_libraries(applications PRIVATE small union)
+# Likewise for the tutorial's.
+axle_add_model(spiral SOURCES ${PROJECT_SOURCE_DIR}/examples/tutorial/spiral.cc CPU native)
+add_library(tutorial OBJECT ${PROJECT_SOURCE_DIR}/examples/tutorial/predict.c ${PROJECT_SOURCE_DIR}/examples/tutorial/train.cc)
+target_link_libraries(tutorial PRIVATE spiral)
 
-foreach(suite IN ITEMS flags.Flags source.Sources run.Run run.Bench header.Header header.OlderCpus cmake.OutsideProject
+foreach(suite IN ITEMS flags.Flags source.Sources run.Run run.Bench header.Header header.OlderCpus cmake.Installed cmake.Fetched cmake.Packages
                        checkpoint.Checkpoints demo.Demo spills.Spills)
   string(REPLACE "." "_test.py;${PROJECT_BINARY_DIR};" arguments ${suite})
   add_test(NAME tools.${suite} COMMAND Python3::Interpreter -B ${arguments} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(tools.${suite} PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
 endforeach()
+
+# NumPy 1 and Debian's PyTorch speak DLPack without a version, and NumPy 2 with one.
+add_test(NAME tools.python.Unversioned COMMAND ${AXLE_ORACLE_PYTHON} -B python_test.py ${PROJECT_BINARY_DIR})
+add_test(NAME tools.python.Versioned COMMAND ${AXLE_NUMPY2_PYTHON} -B python_test.py ${PROJECT_BINARY_DIR} NumPy)
+add_test(NAME tools.manual COMMAND ${AXLE_ORACLE_PYTHON} -B manual_test.py ${PROJECT_BINARY_DIR})
+set_tests_properties(tools.python.Unversioned tools.python.Versioned tools.manual
+                     PROPERTIES WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

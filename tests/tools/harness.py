@@ -40,6 +40,15 @@ class Case(unittest.TestCase):
     def axle(self, *arguments, **options):
         return self.execute(AXLE, *arguments, **options).stdout
 
+    def install(self, *arguments):
+        """An installation that was moved afterwards, and leads nowhere else."""
+        self.execute("cmake", "--install", BUILD, "--prefix", self.folder / "first", *arguments)
+        prefix = (self.folder / "first").rename(self.folder / "moved")
+        self.assertEqual([path for path in prefix.rglob("*") if path.is_symlink()], [])
+        for script in prefix.rglob("*.cmake"):
+            self.assertNotIn(str(ROOT), script.read_text())
+        return prefix
+
     def assert_refused(self, arguments, *fragments, **options):
         result = self.execute(AXLE, *arguments, status=1, **options)
         self.assertEqual(result.stdout, "")

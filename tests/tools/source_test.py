@@ -34,6 +34,14 @@ class Sources(Case):
         body = 'AXLE_MODEL(bad, b) {\n  b.output("y", b.iota(row = 2) + b.iota(row = 3));\n}\n'
         self.assert_refused(["check", self.write("bad.cc", PRELUDE + body)], "bad.cc:5", "ShapeMismatch")
 
+    def test_a_compile_error_ends_in_a_plain_line_with_the_innermost_caller(self):
+        helper = "auto total(auto x) { return sum(x, row); }\n"
+        body = 'AXLE_MODEL(bad, b) { b.output("y", total(b.iota(Axis<"column">() = 2))); }\n'
+        self.write("bad.cc", PRELUDE + helper + body)
+        last = "\naxle: bad.cc:4: AxisNotFound in sum: there is no axis `row`; given i32[column]; name an axis that it"
+        for compiler in ["g++", "clang++-22"]:
+            self.assert_refused(["check", "bad.cc"], "error: ", last, env={**os.environ, "CXX": compiler})
+
     def test_the_compiler_speaks_for_itself(self):
         self.assert_refused(["check", self.write("bad.cc", "\nint x = y;")], "bad.cc:2", "error", "failed on bad.cc")
 

@@ -1,9 +1,8 @@
 // What an application does with a whole model, through its generated header. Each function gives null or an error.
-#include <algorithm>
-#include <span>
 #include <string>
 #include <vector>
 
+#include "../../examples/apps/greedy.h"
 #include MODEL_HEADER
 
 namespace {
@@ -16,11 +15,6 @@ using axle::runtime::View;
 const char* message_of(const axle::runtime::Status& status) {
   static std::string message;
   return status.ok() ? nullptr : (message = status.message()).c_str();
-}
-
-// std::max_element would load the best so far again for each element, which takes longer than T5's last layer.
-[[maybe_unused]] i32 index_of_largest(std::span<const f32> scores) {
-  return static_cast<i32>(std::ranges::find(scores, std::ranges::max(scores)) - scores.begin());
 }
 
 }  // namespace
@@ -51,7 +45,7 @@ const char* generate(model::Session* session, i32 id, i32 count, i32* ids) {
   for (i32 i = 0; i < count; ++i) {
     const auto status = session->decode(&id, &i, View<f32, "vocab">(logits.data(), logits.size()));
     if (!status.ok()) return message_of(status);
-    id = ids[i] = index_of_largest(logits);
+    id = ids[i] = app::index_of_largest(logits);
   }
   return nullptr;
 }
@@ -68,7 +62,8 @@ const char* translate(model::Session* session, i32 batch, i32 tokens, const i32*
   for (i32 step = 0; step < tokens && status.ok(); ++step) {
     status = session->decode(Beams(last.data(), batch, 1), Beams(parents.data(), batch, 1),
                              View<f32, "batch", "beam", "vocab">(scores.data(), batch, 1, words));
-    for (i32 i = 0; i < batch; ++i) last[i] = result[i * tokens + step] = index_of_largest({&scores[i * words], words});
+    for (i32 i = 0; i < batch; ++i)
+      last[i] = result[i * tokens + step] = app::index_of_largest({&scores[i * words], words});
   }
   return message_of(status);
 }

@@ -2,6 +2,7 @@
 #include "tools/command/model.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -13,6 +14,7 @@
 #include <axle/tracing.h>
 
 #include "tools/command/failure.h"
+#include "tools/command/mistake.h"
 #include "tools/command/signature.h"
 #include "tools/command/system.h"
 
@@ -44,7 +46,12 @@ std::vector<RegisteredModel> load_sources(const std::vector<std::string>& files)
   std::vector<std::string> words = source_flags();
   // Tracing takes far less time than optimising the tracer would.
   words.insert(words.end(), {"-O0", "-fPIC", "-shared", "-o", scratch / "model.so"});
-  run_cxx(words, files);
+  if (const auto failure = try_cxx(words, files)) {
+    // The first run wrote straight to the terminal. This one is read, for a last line that says what is wrong.
+    words.insert(words.end(), {"-fsyntax-only", "-w", "-Wfatal-errors", "-fdiagnostics-color=never"});
+    try_cxx(words, files, scratch / "report", STDERR_FILENO);
+    fail(mistake_in(read_file(scratch / "report")).value_or(*failure));
+  }
   open_library(scratch / "model.so");
   return take_registered_models();
 }

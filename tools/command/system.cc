@@ -54,7 +54,8 @@ TemporaryFolder::~TemporaryFolder() {
   fs::remove_all(path_, ignored);
 }
 
-void run_cxx(const std::vector<std::string>& flags, const std::vector<std::string>& files, const fs::path& output) {
+std::optional<std::string> try_cxx(const std::vector<std::string>& flags, const std::vector<std::string>& files,
+                                   const fs::path& output, int stream) {
   // As for make, CXX may be several words: "ccache g++".
   const char* cxx = std::getenv("CXX");
   std::vector<std::string> words = absl::StrSplit(cxx == nullptr ? "" : cxx, ' ', absl::SkipEmpty());
@@ -72,14 +73,19 @@ void run_cxx(const std::vector<std::string>& flags, const std::vector<std::strin
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   if (!output.empty()) {
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    posix_spawn_file_actions_addopen(&actions, stream, output.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0666);
   }
   pid_t child = 0;
   const int error = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) fail("cannot run ", compiler, ": ", std::strerror(error), "; install g++, or set CXX");
   int status = 0;
-  if (waitpid(child, &status, 0) != child || status != 0) fail(compiler, " failed on ", absl::StrJoin(files, ", "));
+  if (waitpid(child, &status, 0) == child && status == 0) return std::nullopt;
+  return compiler + " failed on " + absl::StrJoin(files, ", ");
+}
+
+void run_cxx(const std::vector<std::string>& flags, const std::vector<std::string>& files, const fs::path& output) {
+  if (const auto failure = try_cxx(flags, files, output, STDOUT_FILENO)) fail(*failure);
 }
 
 void* open_library(const fs::path& path) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,9 @@ class TemporaryFolder {
 // Runs $CXX, or else c++, on `files`. Its messages go to our stderr, and its stdout to `output` if that is given.
 void run_cxx(const std::vector<std::string>& flags, const std::vector<std::string>& files,
              const std::filesystem::path& output = {});
+// The same, but `output` takes the stream of that number, and the compiler's failure is returned.
+std::optional<std::string> try_cxx(const std::vector<std::string>& flags, const std::vector<std::string>& files,
+                                   const std::filesystem::path& output = {}, int stream = 1);
 
 // The library stays loaded. Its undefined symbols bind to this program's.
 void* open_library(const std::filesystem::path& path);

@@ -54,6 +54,8 @@ typedef struct AxleNamedTensor {
 
 /* The position of a function in AxleProgram.functions, or -1. */
 int64_t axle_find_function(const AxleProgram* program, const char* name);
+/* The name of a function's output number `output`, or null past the last. */
+const char* axle_output_name(const AxleProgram* program, int64_t function, int64_t output);
 
 /* Checks the types and extents of a function's inputs, whose data may be null, and writes the extents that output
  * number `output` has for them. `extents` has room for that output's rank. It fails if they depend on state. */

@@ -10,6 +10,8 @@ function(axle_add_model name)
     message(FATAL_ERROR "axle_add_model(${name}): no value follows ${arg_KEYWORDS_MISSING_VALUES}")
   elseif(NOT DEFINED arg_SOURCES)
     message(FATAL_ERROR "axle_add_model(${name}): SOURCES is missing")
+  elseif(NOT TARGET axle::axle)
+    message(FATAL_ERROR "axle_add_model(${name}) needs the axle command, and only Axle's runtime is installed")
   endif()
 
   set(inputs "")
@@ -18,9 +20,14 @@ function(axle_add_model name)
     foreach(path IN LISTS arg_${keyword})
       cmake_path(ABSOLUTE_PATH path NORMALIZE)
       list(APPEND paths "${path}")
+      # A folder's own time changes with any file that comes or goes, and not with an edit.
+      if(IS_DIRECTORY "${path}")
+        string(REGEX REPLACE "[][*?]" "[\\0]" folder "${path}")
+        file(GLOB path CONFIGURE_DEPENDS "${folder}/*.safetensors" "${folder}/*.safetensors.index.json")
+      endif()
+      list(APPEND inputs ${path})
     endforeach()
     set(arg_${keyword} "${paths}")
-    list(APPEND inputs ${paths})
   endforeach()
 
   set(flags "")
@@ -32,9 +39,10 @@ function(axle_add_model name)
   endforeach()
 
   set(out "${CMAKE_CURRENT_BINARY_DIR}/axle_models/${name}")
-  set(products "${out}/${name}.o" "${out}/${name}.h")
   add_custom_command(
-    OUTPUT ${products}
+    OUTPUT "${out}/${name}.o"
+    # As an output, Make would touch the header, and compile the application again after each edit of the model.
+    BYPRODUCTS "${out}/${name}.h"
     COMMAND axle::axle compile ${arg_SOURCES} ${flags} --name=${name} --out=${out} --depfile=${out}/${name}.d --no-runtime
     # The command leaves an unchanged file alone, and Make would then take it for stale at every build.
     COMMAND "${CMAKE_COMMAND}" -E touch_nocreate "${out}/${name}.o"
@@ -42,7 +50,7 @@ function(axle_add_model name)
     DEPFILE "${out}/${name}.d"
     COMMENT "Compiling the model ${name}"
     VERBATIM)
-  add_library(${name} STATIC ${products})
+  add_library(${name} STATIC "${out}/${name}.o")
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
   target_include_directories(${name} INTERFACE "${out}")
   target_link_libraries(${name} PUBLIC axle::runtime)

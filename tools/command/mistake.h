@@ -1,0 +1,13 @@
+// Finds the message of an AxleError among the C++ compiler's notes on templates.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace axle::command {
+
+// Spells it as a trace error is spelled: "FILE:LINE: KIND in OP: TEXT". `report` is what g++ or clang prints for one
+// error and no warning.
+std::optional<std::string> mistake_in(const std::string& report);
+
+}  // namespace axle::command
