@@ -5,8 +5,8 @@ channels:
   - nodefaults
 dependencies:
   - cli11
-  - cmake>=3.25
-  - gxx>=12
+  - cmake>=4.4
+  - gxx>=16
   - libabseil
   - mlir=22.1
   - ninja

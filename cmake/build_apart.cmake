@@ -6,16 +6,15 @@ if(CMAKE_CROSSCOMPILING)
                       "runtime, and compile the models with an installed axle; see docs/install.md.")
 endif()
 
-# Clang builds Axle several times faster than g++ does, and the results link with either.
-find_program(AXLE_CXX_COMPILER NAMES clang++-22 "${CMAKE_CXX_COMPILER}" DOC "The compiler that builds Axle itself")
-set(AXLE_BUILD_FOLDER "${PROJECT_BINARY_DIR}/build" CACHE PATH "Where Axle itself is built")
 set(AXLE_CMAKE_ARGS "" CACHE STRING "Further arguments for configuring Axle itself")
+set(folder "${PROJECT_BINARY_DIR}/build")
 
 string(REPLACE " Multi-Config" "" generator "${CMAKE_GENERATOR}")
 execute_process(
-  COMMAND "${CMAKE_COMMAND}" -S "${PROJECT_SOURCE_DIR}" -B "${AXLE_BUILD_FOLDER}" -G "${generator}" --log-level=WARNING
+  COMMAND "${CMAKE_COMMAND}" -S "${PROJECT_SOURCE_DIR}" -B "${folder}" -G "${generator}" --log-level=WARNING
           "-DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}" "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}"
-          "-DCMAKE_CXX_COMPILER=${AXLE_CXX_COMPILER}" "-DCMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}"
+          "-DCMAKE_C_COMPILER=${CMAKE_C_COMPILER}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
+          "-DCMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}"
           -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O2 -DAXLE_BUILD_TESTS=OFF -DAXLE_WERROR=${AXLE_WERROR}
           ${AXLE_CMAKE_ARGS}
   OUTPUT_QUIET
@@ -25,7 +24,7 @@ if(NOT status EQUAL 0)
                       "what it needs.")
 endif()
 
-include("${AXLE_BUILD_FOLDER}/lib/cmake/axle/axleConfig.cmake")
+include("${folder}/lib/cmake/axle/axleConfig.cmake")
 get_directory_property(targets IMPORTED_TARGETS)
 list(FILTER targets INCLUDE REGEX "^axle::")
 set(products "")
@@ -41,5 +40,5 @@ if(NOT jobs)
   include(ProcessorCount)
   ProcessorCount(jobs)
 endif()
-add_custom_target(axle_build COMMAND "${CMAKE_COMMAND}" --build "${AXLE_BUILD_FOLDER}" --parallel ${jobs}
+add_custom_target(axle_build COMMAND "${CMAKE_COMMAND}" --build "${folder}" --parallel ${jobs}
                   BYPRODUCTS ${products} COMMENT "Building Axle" USES_TERMINAL VERBATIM)

@@ -12,6 +12,10 @@ function(axle_add_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 endfunction()
 
+# tools/test.sh makes this environment, which has PyTorch and `transformers`.
+find_program(AXLE_ORACLE_PYTHON python NO_DEFAULT_PATH
+             PATHS $ENV{XDG_CACHE_HOME}/axle/oracles/bin $ENV{HOME}/.cache/axle/oracles/bin)
+
 add_subdirectory(types)
 add_subdirectory(trace)
 add_subdirectory(runtime)

@@ -22,10 +22,6 @@ add_custom_command(OUTPUT gradients.mlir COMMAND axle dump ${CMAKE_CURRENT_SOURC
                    DEPENDS axle gradients.cc VERBATIM)
 add_custom_target(traced_gradients ALL DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/gradients.mlir)
 
-# tools/test.sh makes this environment, which has PyTorch and `transformers`.
-find_program(AXLE_ORACLE_PYTHON python NO_DEFAULT_PATH
-             PATHS $ENV{XDG_CACHE_HOME}/axle/oracles/bin $ENV{HOME}/.cache/axle/oracles/bin)
-
 # add_model_test(FILE.CLASS [options of add_test...]) runs that class of FILE_test.py.
 function(add_model_test suite)
   string(REPLACE "." "_test.py;${PROJECT_BINARY_DIR};" arguments ${suite})

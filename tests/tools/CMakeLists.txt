@@ -21,16 +21,15 @@ axle_add_model(spiral SOURCES ${PROJECT_SOURCE_DIR}/examples/tutorial/spiral.cc 
 add_library(tutorial OBJECT ${PROJECT_SOURCE_DIR}/examples/tutorial/predict.c ${PROJECT_SOURCE_DIR}/examples/tutorial/train.cc)
 target_link_libraries(tutorial PRIVATE spiral)
 
-foreach(suite IN ITEMS flags.Flags source.Sources run.Run run.Bench header.Header header.OlderCpus cmake.Installed cmake.Fetched cmake.Packages
-                       checkpoint.Checkpoints demo.Demo spills.Spills)
+foreach(suite IN ITEMS flags.Flags source.Sources run.Run run.Bench header.Header header.OlderCpus
+                       cmake.Installed cmake.Fetched cmake.Packages checkpoint.Checkpoints demo.Demo spills.Spills)
   string(REPLACE "." "_test.py;${PROJECT_BINARY_DIR};" arguments ${suite})
   add_test(NAME tools.${suite} COMMAND Python3::Interpreter -B ${arguments} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(tools.${suite} PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
 endforeach()
 
-# NumPy 1 and Debian's PyTorch speak DLPack without a version, and NumPy 2 with one.
-add_test(NAME tools.python.Unversioned COMMAND ${AXLE_ORACLE_PYTHON} -B python_test.py ${PROJECT_BINARY_DIR})
-add_test(NAME tools.python.Versioned COMMAND ${AXLE_NUMPY2_PYTHON} -B python_test.py ${PROJECT_BINARY_DIR} NumPy)
-add_test(NAME tools.manual COMMAND ${AXLE_ORACLE_PYTHON} -B manual_test.py ${PROJECT_BINARY_DIR})
-set_tests_properties(tools.python.Unversioned tools.python.Versioned tools.manual
-                     PROPERTIES WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+# These need NumPy and PyTorch.
+foreach(suite IN ITEMS manual python)
+  add_test(NAME tools.${suite} COMMAND ${AXLE_ORACLE_PYTHON} -B ${suite}_test.py ${PROJECT_BINARY_DIR}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+endforeach()

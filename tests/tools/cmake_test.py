@@ -1,5 +1,6 @@
 """Projects outside the tree: with an installation, with only its runtime, and by FetchContent; and the packages."""
 
+import json
 import os
 import re
 import shutil
@@ -45,6 +46,17 @@ FetchContent_MakeAvailable(axle)
 axle_add_model(answer SOURCES model.cc CONFIG config.json WEIGHTS "w [1]" SET tens=4)
 add_executable(app app.c)
 target_link_libraries(app PRIVATE answer)
+"""
+# A launcher that spares the test a second build of the compiler. It takes each object from the build folder that is its
+# first argument, but for one that is really compiled.
+REUSE = """built=$1
+shift
+for word; do [ "$previous" = -o ] && object=$word; previous=$word; done
+case $object in
+  *.gch) touch "$object" ;;
+  */dlpack.cc.o) exec "$@" ;;
+  *) cp "$built/$object" "$object" ;;
+esac
 """
 DEPLOYING = """cmake_minimum_required(VERSION 4.4)
 project(deployed C)
@@ -121,12 +133,13 @@ class Fetched(Project):
         for command in [["init", "-b", "main"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Axle"]]:
             self.execute(*git, *command)
 
-        # With the paths and the flags of this build, ccache has every object.
-        source = self.folder / "build/_deps/axle-src"
-        cache = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
-        launcher = cache.get("CMAKE_CXX_COMPILER_LAUNCHER", "").replace(str(ROOT), str(source))
-        alike = [f"-DAXLE_BUILD_FOLDER={source}/build", f"-DCMAKE_CXX_COMPILER_LAUNCHER={launcher}", "-DAXLE_WERROR=ON"]
-        self.configure(FETCHING, "-GNinja", f"-Drepository={repository.as_uri()}", "-DCMAKE_CXX_COMPILER=g++", *alike)
+        launcher = f"-DCMAKE_CXX_COMPILER_LAUNCHER=sh;{self.folder / self.write('reuse.sh', REUSE)};{BUILD}"
+        self.configure(FETCHING, "-GNinja", f"-Drepository={repository.as_uri()}", launcher)
+        commands = json.loads((self.folder / "build/_deps/axle-build/build/compile_commands.json").read_text())
+        self.assertGreater(len(commands), 100)
+        for entry in commands:
+            self.assertRegex(entry["command"], r"-O2 .*-std=c\+\+23")
+            self.assertNotRegex(entry["command"], "-ffast-math|-fno-exceptions|-fvisibility|-Wconversion")
         self.assertEqual(self.build_and_run()[1], "42")
         self.assertEqual(self.build_and_run(), (set(), "42"))
         self.write("model.cc", MODEL.replace("rest +", "rest + 500 +"))

@@ -1,4 +1,4 @@
-"""What the demo's scripts refuse before they build. tests/models tests the application that they run."""
+"""What the scripts refuse before they build. tests/models tests the application that they run."""
 
 import unittest
 
@@ -11,6 +11,8 @@ class Demo(Case):
             ("demo.sh", ["absent.txt"], "cannot read absent.txt"),
             ("demo.sh", ["."], "cannot read ."),
             ("demo.sh", ["a", "b"], "usage: tools/demo.sh [TEXT_FILE]"),
+            ("install.sh", [], "usage: tools/install.sh PREFIX"),
+            ("install.sh", ["/dev/null/axle"], "cannot write to /dev/null/axle"),
             ("example.sh", ["train", "--set=n_layer=2"], "train takes no --set"),
         ]:
             with self.subTest(arguments):

@@ -1,7 +1,6 @@
-"""DLPack through examples/python, with whichever NumPy and PyTorch the interpreter has."""
+"""DLPack through examples/python, with NumPy and PyTorch."""
 
 import gc
-import importlib
 import resource
 import subprocess
 import sys
@@ -10,12 +9,22 @@ import unittest
 from pathlib import Path
 
 import numpy as np
+import torch
 from harness import AXLE, BUILD, ROOT
 
 sys.path.append(str(ROOT / "examples/python"))
 from axle_model import AxleError, Session
 
-VERSIONED = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+class Unversioned:
+    """An array of a library that is older than DLPack 1.0."""
+
+    def __init__(self, array):
+        self.array = array
+        self.__dlpack_device__ = array.__dlpack_device__
+
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__()
 
 
 class WithLibrary(unittest.TestCase):
@@ -44,8 +53,7 @@ class NumPy(WithLibrary):
                 self.assertEqual(results["total"], view.sum())
 
     def test_every_type_that_numpy_has(self):
-        types = ["float64", "float16", "int64", "int32", "int8", "uint8", *(["bool"] if VERSIONED else [])]
-        for name in types:
+        for name in ["float64", "float16", "int64", "int32", "int8", "uint8", "bool"]:
             x = np.array([1, 0, 100], name)
             np.testing.assert_array_equal(self.session.call(f"echo_{name}", x, to=np.from_dlpack)["y"], x, strict=True)
 
@@ -60,11 +68,16 @@ class NumPy(WithLibrary):
 
     def test_read_only_arrays(self):
         x = np.broadcast_to(np.float32(3), (1, 1))
-        if VERSIONED:
-            self.assertEqual(self.doubled(x), 6)
-        # Before that, NumPy itself refuses to export them.
-        with self.assertRaisesRegex((AxleError, BufferError, TypeError), "read-?only|writeable"):
+        self.assertEqual(self.doubled(x), 6)
+        with self.assertRaisesRegex(AxleError, "output 'doubled' is read-only"):
             self.doubled(np.ones((1, 1), np.float32), out={"doubled": x})
+
+    def test_tensors_without_a_version_pass_in_and_out(self):
+        x = np.arange(6, dtype=np.float32).reshape(2, 3)
+        references = sys.getrefcount(x)
+        results = self.session.call("forward", Unversioned(x), to=lambda output: np.from_dlpack(Unversioned(output)))
+        np.testing.assert_array_equal(results["doubled"], 2 * x, strict=True)
+        self.assertEqual(sys.getrefcount(x), references)
 
     def test_mistakes_are_named_and_leave_no_reference(self):
         x = np.ones((2, 3), np.float32)
@@ -101,7 +114,6 @@ class NumPy(WithLibrary):
 
 class PyTorch(WithLibrary):
     def test_tensors_pass_in_and_out(self):
-        torch = importlib.import_module("torch")
         x = torch.arange(12.0).reshape(3, 4)
         for view in [x, x.T, x[1:], x[0].expand(2, 4)]:
             self.assertTrue(torch.equal(self.session.call("forward", view, to=torch.from_dlpack)["doubled"], 2 * view))
