@@ -37,7 +37,7 @@ def links(page):
 class Manual(Case):
     def test_the_readme_model_compiles_and_its_mistake_does_not(self):
         (model,), (message,) = blocks(README, "cpp"), blocks(README, "text")
-        self.assertIn(model, (ROOT / "examples/bigram.cc").read_text())
+        self.assertIn("loss", self.axle("check", self.write("bigram.cc", model)))
         self.write("bigram.cc", model.replace("targets, next)", "targets, vocab)"))
         self.assert_refused(["check", "bigram.cc"], " ".join(message.split()) + "\n")
 
