@@ -3,7 +3,7 @@
 import os
 import unittest
 
-from harness import HERE, SCALE, Case
+from harness import AXLE, HERE, SCALE, Case
 
 PRELUDE = '#include <axle/axle.h>\nusing namespace axle;\nconstexpr Axis<"row"> row;\n'
 
@@ -34,13 +34,17 @@ class Sources(Case):
         body = 'AXLE_MODEL(bad, b) {\n  b.output("y", b.iota(row = 2) + b.iota(row = 3));\n}\n'
         self.assert_refused(["check", self.write("bad.cc", PRELUDE + body)], "bad.cc:5", "ShapeMismatch")
 
-    def test_a_compile_error_ends_in_a_plain_line_with_the_innermost_caller(self):
+    def test_an_axis_mistake_is_one_line_with_its_callers(self):
         helper = "auto total(auto x) { return sum(x, row); }\n"
         body = 'AXLE_MODEL(bad, b) { b.output("y", total(b.iota(Axis<"column">() = 2))); }\n'
         self.write("bad.cc", PRELUDE + helper + body)
-        last = "\naxle: bad.cc:4: AxisNotFound in sum: there is no axis `row`; given i32[column]; name an axis that it"
+        message = (
+            "axle: bad.cc:4: AxisNotFound in sum: there is no axis `row`; given i32[column]; name an axis that it has\n"
+            "  called from bad.cc:5\n"
+        )
         for compiler in ["g++", "clang++-22"]:
-            self.assert_refused(["check", "bad.cc"], "error: ", last, env={**os.environ, "CXX": compiler})
+            result = self.execute(AXLE, "check", "bad.cc", status=1, env={**os.environ, "CXX": compiler})
+            self.assertEqual(result.stderr, message)
 
     def test_the_compiler_speaks_for_itself(self):
         self.assert_refused(["check", self.write("bad.cc", "\nint x = y;")], "bad.cc:2", "error", "failed on bad.cc")

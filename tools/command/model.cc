@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iostream>
 
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
@@ -46,12 +47,16 @@ std::vector<RegisteredModel> load_sources(const std::vector<std::string>& files)
   std::vector<std::string> words = source_flags();
   // Tracing takes far less time than optimising the tracer would.
   words.insert(words.end(), {"-O0", "-fPIC", "-shared", "-o", scratch / "model.so"});
-  if (const auto failure = try_cxx(words, files)) {
-    // The first run wrote straight to the terminal. This one is read, for a last line that says what is wrong.
+  if (isatty(STDERR_FILENO) != 0) words.emplace_back("-fdiagnostics-color=always");
+  const auto failure = try_cxx(words, files, scratch / "messages", STDERR_FILENO);
+  if (failure) {
+    // Where the first error is a mistake with axes or types, one line takes the place of pages about templates.
     words.insert(words.end(), {"-fsyntax-only", "-w", "-Wfatal-errors", "-fdiagnostics-color=never"});
     try_cxx(words, files, scratch / "report", STDERR_FILENO);
-    fail(mistake_in(read_file(scratch / "report")).value_or(*failure));
+    if (const auto mistake = mistake_in(read_file(scratch / "report"))) fail(*mistake);
   }
+  std::cerr << read_file(scratch / "messages");
+  if (failure) fail(*failure);
   open_library(scratch / "model.so");
   return take_registered_models();
 }
