@@ -27,7 +27,9 @@ class AxleError(RuntimeError):
 class Session:
     """The model `name` of a library, with weights from a safetensors file or folder, or else its initialisers."""
 
-    def __init__(self, library: str | os.PathLike[str], name: str, weights: str | os.PathLike[str] | None = None):
+    def __init__(
+        self, library: str | os.PathLike[str], name: str, weights: str | os.PathLike[str] | None = None
+    ) -> None:
         self.library = ctypes.CDLL(os.path.abspath(library))
         self.library.axle_status_message.restype = self.library.axle_output_name.restype = c_char_p
         self.library.axle_find_function.restype = c_int64
@@ -103,7 +105,7 @@ def export(array: Any) -> Any:
 class Output:
     """What `from_dlpack` is given. Closing it frees the tensor unless that has taken it."""
 
-    def __init__(self, session: Session, tensor: c_void_p, device: tuple[int, int]):
+    def __init__(self, session: Session, tensor: c_void_p, device: tuple[int, int]) -> None:
         self.session, self.tensor, self.device = session, tensor, device
         self.capsule: Any = None
 

@@ -152,9 +152,12 @@ class Packages(Case):
         self.execute("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", self.folder)
         (compiler,), (runtime,) = self.folder.glob("axle_*.deb"), self.folder.glob("axle-runtime_*.deb")
         needs = set(re.findall(r"(?:^|, )([^ ,]+)", self.execute("dpkg-deb", "-f", compiler, "Depends").stdout))
-        self.assertLessEqual({"axle-runtime", "g++", "libllvm22", "libmlir-22"}, needs)
+        self.assertLessEqual({"axle-runtime", "libllvm22", "libmlir-22"}, needs)
         self.assertEqual([name for name in needs if name.endswith("-dev")], [])
-        self.assertEqual(self.execute("dpkg-deb", "-f", runtime, "Depends").stdout, "libstdc++6 (>= 12)\n")
+        fields = self.execute("dpkg-deb", "-f", runtime, "Depends", "Recommends").stdout
+        self.assertRegex(fields, r"^\w+: libstdc\+\+6 \(>= (1[6-9]|[2-9]\d)\)\n$")
+        # The machine that built them meets their needs. This changes nothing on it.
+        self.execute("apt-get", "--simulate", "install", compiler, runtime)
 
         for package in [compiler, runtime]:
             self.execute("dpkg-deb", "--extract", package, "root")
