@@ -37,7 +37,8 @@ class ThreadPool {
   // Adjacent cache lines are fetched in pairs.
   static constexpr int line = 128;
 
-  struct Range {
+  // Aligned so that clang exchanges it with one instruction, and applications need no libatomic.
+  struct alignas(8) Range {
     std::uint32_t begin;
     std::uint32_t end;
   };
