@@ -129,4 +129,5 @@ target_precompile_headers(axle_lower PRIVATE precompiled.h)
 target_compile_options(axle_lower PRIVATE -O1 $<$<CXX_COMPILER_ID:Clang>:-Xclang -fno-pch-timestamp>)
 
 add_subdirectory(math)
+add_subdirectory(outline)
 add_subdirectory(reference)

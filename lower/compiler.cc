@@ -23,6 +23,7 @@
 #include "lower/cpu/cpu.h"
 #include "lower/cuda/cuda.h"
 #include "lower/import.h"
+#include "lower/outline/outliner.h"
 #include "lower/pipeline.h"
 #include "lower/reference/reference.h"
 
@@ -123,23 +124,35 @@ class Compilation {
     }
   }
 
+  // Has the run show these stages to an outliner.
+  void show(Outliner& outliner, llvm::ArrayRef<Stage> stages) {
+    outliner_ = &outliner;
+    shown_ = stages;
+  }
+
   absl::StatusOr<std::string> run() {
     if (absl::Status status = pipeline_.to_primitives(*fused_); !status.ok()) return status;
     Program program(*fused_, options_.target);
     if (absl::Status status = pipeline_.to_fused(*fused_, program); !status.ok()) return status;
+    if (outliner_ && stop_ == Stage::fused) outliner_->read_nests(*fused_);
     if (stop_ == Stage::fused) return to_text(*fused_);
     const auto backends = backends_for(options_, *fused_);
     if (!backends.ok()) return backends.status();
     std::vector<VariantCode> variants;
     for (const std::unique_ptr<Backend>& backend : *backends) {
       const OwnedModule module = fused_->clone();
+      if (absl::Status status = pipeline_.to_final_nests(*module, *backend); !status.ok()) return status;
+      if (outliner_) outliner_->read_nests(*module);
       if (absl::Status status = pipeline_.to_tiles(*module, *backend); !status.ok()) return status;
+      if (outliner_) outliner_->read_launches(*module, backend->variant());
       if (stop_ == Stage::tiles) return to_text(*module);
       std::vector<KernelCode> kernels = describe_kernels(*module);
       if (absl::Status status = pipeline_.to_kernels(*module, *backend); !status.ok()) return status;
+      if (llvm::is_contained(shown_, Stage::kernels)) outliner_->read_kernels(*module);
       if (stop_ == Stage::kernels) return to_text(*module);
       absl::StatusOr<Code> code = backend->translate(*module, std::move(kernels), llvm_);
       if (!code.ok()) return code.status();
+      if (llvm::is_contained(shown_, Stage::llvm)) outliner_->read_llvm(code->device ? *code->device : *code->host);
       if (stop_ == Stage::llvm) return to_text(code->device ? *code->device : *code->host, nullptr);
       if (stop_ == Stage::ptx) return emit_ptx(*code->device, "sm_80");
       if (absl::Status status = backend->embed(*code, program); !status.ok()) return status;
@@ -156,7 +169,15 @@ class Compilation {
   std::optional<Stage> stop_;
   OwnedModule fused_;
   llvm::LLVMContext llvm_;
+  Outliner* outliner_ = nullptr;
+  llvm::ArrayRef<Stage> shown_;
 };
+
+absl::Status check_stage(Stage stage, const Options& options) {
+  if (stage != Stage::ptx || options.target == AXLE_CUDA || options.target == AXLE_CUDA_EMULATED)
+    return absl::OkStatus();
+  return absl::InvalidArgumentError("only the targets cuda and cuda-emulated have the stage ptx");
+}
 
 }  // namespace
 
@@ -191,11 +212,24 @@ const AxleProgram& Module::signature() const { return state_->signature->get(); 
 
 absl::StatusOr<std::string> Module::dump(Stage stage, const Options& options) const {
   if (stage == Stage::axle) return to_text(*state_->module);
-  if (stage == Stage::ptx && options.target != AXLE_CUDA && options.target != AXLE_CUDA_EMULATED) {
-    return absl::InvalidArgumentError("only the targets cuda and cuda-emulated have the stage ptx");
-  }
+  if (absl::Status status = check_stage(stage, options); !status.ok()) return status;
   const Diagnostics diagnostics(&state_->context);
   return diagnostics.explain(Compilation(*state_->module, options, stage).run());
+}
+
+absl::StatusOr<outline::Outline> Module::outline(const std::vector<Stage>& stages, const Options& options) const {
+  const Stage last = std::ranges::max(stages);
+  if (absl::Status status = check_stage(last, options); !status.ok()) return status;
+  const OwnedModule marked = state_->module.get().clone();
+  Outliner outliner(*marked);
+  if (last == Stage::axle) return std::move(outliner).take();
+  const Diagnostics diagnostics(&state_->context);
+  Compilation compilation(*marked, options, last);
+  compilation.show(outliner, stages);
+  const absl::StatusOr<std::string> text = diagnostics.explain(compilation.run());
+  if (!text.ok()) return text.status();
+  if (last >= Stage::assembly) outliner.read_machine_code(*text, last == Stage::ptx);
+  return std::move(outliner).take();
 }
 
 absl::StatusOr<std::string> Module::compile(const Options& options) const {

@@ -12,6 +12,10 @@
 
 namespace axle::lower {
 
+namespace outline {
+struct Outline;
+}
+
 enum class Stage { axle, fused, tiles, kernels, llvm, assembly, ptx };
 
 struct Options {
@@ -48,6 +52,10 @@ class Module {
 
   // The program after `stage`, for the first CPU variant.
   absl::StatusOr<std::string> dump(Stage stage, const Options& options) const;
+
+  // What the compiler made of the model up to the last of `stages`, for the first CPU variant. Each kernel has its code
+  // in tiles, and in those of the stages that come later.
+  absl::StatusOr<outline::Outline> outline(const std::vector<Stage>& stages, const Options& options) const;
 
   // The bytes of a position-independent object file that exports NAME_program and needs only the C library.
   absl::StatusOr<std::string> compile(const Options& options) const;

@@ -90,13 +90,19 @@ absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
   return passes.run();
 }
 
-absl::Status Pipeline::to_tiles(mlir::ModuleOp module, const Backend& backend) const {
+absl::Status Pipeline::to_final_nests(mlir::ModuleOp module, const Backend& backend) const {
   const Machine machine = backend.machine();
   Passes passes(module, options_);
   passes.add("prepare-dots", prepare_dots, machine);
   passes.add("coalesce-axes", coalesce_axes);
   passes.add("reuse-gathered-rows", reuse_gathered_rows, machine);
   passes.add("split-reductions", split_reductions, machine);
+  return passes.run();
+}
+
+absl::Status Pipeline::to_tiles(mlir::ModuleOp module, const Backend& backend) const {
+  const Machine machine = backend.machine();
+  Passes passes(module, options_);
   passes.add("tile-nests", tile_nests, machine);
   passes.add("plan-workspace", plan_workspace);
   return passes.run();

@@ -15,6 +15,8 @@ class Pipeline {
   absl::Status to_primitives(mlir::ModuleOp module) const;
   // From those. The result serves every CPU variant.
   absl::Status to_fused(mlir::ModuleOp module, Program& program) const;
+  // Each of these nests becomes one launch.
+  absl::Status to_final_nests(mlir::ModuleOp module, const Backend& backend) const;
   absl::Status to_tiles(mlir::ModuleOp module, const Backend& backend) const;
   absl::Status to_kernels(mlir::ModuleOp module, const Backend& backend) const;
 

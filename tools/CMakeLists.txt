@@ -5,12 +5,14 @@ add_executable(axle
   command/call.cc
   command/ceilings.cc
   command/compile.cc
+  command/dot.cc
   command/header.cc
   command/identifiers.cc
   command/inspect.cc
   command/main.cc
   command/mistake.cc
   command/model.cc
+  command/page.cc
   command/print.cc
   command/random_data.cc
   command/run.cc
@@ -29,6 +31,8 @@ set_property(SOURCE command/compile.cc PROPERTY COMPILE_DEFINITIONS AXLE_RUNTIME
 set_property(SOURCE command/main.cc PROPERTY COMPILE_DEFINITIONS AXLE_VERSION="${PROJECT_VERSION}")
 # Its loops must reach the machine's peak in a debug build too.
 set_property(SOURCE command/ceilings.cc PROPERTY COMPILE_OPTIONS -O2 -ffp-contract=fast)
+
+add_subdirectory(command/page)
 
 add_executable(axle::axle ALIAS axle)
 include(${PROJECT_SOURCE_DIR}/cmake/package/axle_add_model.cmake)

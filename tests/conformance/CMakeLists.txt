@@ -1,12 +1,14 @@
+add_library(conformance_support OBJECT array.cc executable.cc foreign.cc)
+target_link_libraries(conformance_support PUBLIC axle_lower axle_runtime axle_trace absl::cleanup absl::str_format
+                                                 GTest::gmock)
+target_compile_options(conformance_support PRIVATE -O0)
+
 add_executable(
   conformance_test
-  array.cc
   bounded.cc
   chains_test.cc
   dot_test.cc
-  executable.cc
   fixture.cc
-  foreign.cc
   formulas.cc
   layer_objects_test.cc
   gradient_test.cc
@@ -27,8 +29,7 @@ add_executable(
   training_test.cc
   values_test.cc
   views_test.cc)
-target_link_libraries(conformance_test PRIVATE axle_lower axle_runtime axle_trace absl::cleanup absl::flags
-                                               absl::flags_parse absl::str_format GTest::gmock)
+target_link_libraries(conformance_test PRIVATE conformance_support absl::flags absl::flags_parse)
 target_compile_options(conformance_test PRIVATE -O0)
 # These touch every element.
 set_source_files_properties(array.cc executable.cc random_data.cc PROPERTIES COMPILE_OPTIONS -O1)

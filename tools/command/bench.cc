@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <chrono>
 #include <iostream>
+#include <map>
 
 #include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
@@ -154,6 +155,33 @@ void add_floors(Json& report, i64 resident, int threads) {
   report["share_of_floor"] = floor_ms / report["median_ms"].get<double>();
 }
 
+// The launches of one kernel from one source line, as in every layer or every round of a loop, added up. The slowest
+// come first.
+Json profile_of(const Json& launches) {
+  std::map<std::pair<std::string, std::string>, Json> groups;
+  double total_ms = 0;
+  for (const Json& launch : launches) {
+    total_ms += launch["median_ms"].get<double>();
+    const auto [entry, is_new] = groups.try_emplace({launch["source"], launch["kernel"]}, launch);
+    Json& group = entry->second;
+    group["launches"] = group.value("launches", 0) + 1;
+    if (is_new) continue;
+    for (const char* key : {"bytes", "operations"}) group[key] = group[key].get<i64>() + launch[key].get<i64>();
+    for (const char* key : {"median_ms", "floor_ms"}) {
+      if (launch.contains(key)) group[key] = group[key].get<double>() + launch[key].get<double>();
+    }
+  }
+  std::vector<Json> profile;
+  for (auto& [key, group] : groups) {
+    const double ms = group["median_ms"];
+    group["share_of_time"] = ms / total_ms;
+    if (group.contains("floor_ms")) group["share_of_floor"] = group["floor_ms"].get<double>() / ms;
+    profile.push_back(std::move(group));
+  }
+  std::ranges::sort(profile, std::greater(), [](const Json& group) { return group["median_ms"].get<double>(); });
+  return profile;
+}
+
 Json measure(const AxleProgram& program, const Flags& flags) {
   Workload workload = working_workload(program, flags);
   const std::vector<double> milliseconds = time_calls(workload, flags);
@@ -178,6 +206,7 @@ Json measure(const AxleProgram& program, const Flags& flags) {
                                   {"operations", launch.operations}});
   }
   if (program.target == AXLE_CPU) add_floors(report, resident_bytes(program, workload), static_cast<int>(threads));
+  report["profile"] = profile_of(report["launches"]);
   return report;
 }
 
@@ -185,8 +214,7 @@ void print_report(const Json& report) {
   const auto text = [](const Json& value) { return value.get<std::string>(); };
   const auto number = [](const Json& value) { return value.get<double>(); };
   const auto share = [&](const Json& timed) {
-    if (!timed.contains("floor_ms")) return std::string("-");
-    return absl::StrFormat("%.0f%%", 100 * number(timed["floor_ms"]) / number(timed["median_ms"]));
+    return timed.contains("share_of_floor") ? absl::StrFormat("%.0f%%", 100 * number(timed["share_of_floor"])) : "-";
   };
   absl::PrintF("%s.%s on %s (%s), threads: %.0f\n", text(report["model"]), text(report["function"]),
                text(report["target"]), text(report["variant"]), number(report["threads"]));
@@ -201,12 +229,15 @@ void print_report(const Json& report) {
   absl::PrintF("workspace  %.0f bytes\nkernels    %.0f\n", number(report["workspace_bytes"]),
                number(report["kernels"]));
   if (report["launches"].empty()) return;
-  absl::PrintF("\n%10s %8s %8s %6s  %-24s %s\n", "ms", "GB/s", "GFLOP/s", "floor", "kernel", "source");
-  for (const Json& launch : report["launches"]) {
-    const double ms = number(launch["median_ms"]);
-    absl::PrintF("%10.4g %8.1f %8.1f %6s  %-24s %s\n", ms, number(launch["bytes"]) / ms / 1e6,
-                 number(launch["operations"]) / ms / 1e6, share(launch), text(launch["kernel"]),
-                 text(launch["source"]));
+  std::size_t width = 0;
+  for (const Json& group : report["profile"]) width = std::max(width, text(group["source"]).size());
+  absl::PrintF("\n%-*s  %-11s %8s %10s %7s %8s %8s %6s\n", width, "source", "kernel", "launches", "ms", "time", "GB/s",
+               "GFLOP/s", "floor");
+  for (const Json& group : report["profile"]) {
+    const double ms = number(group["median_ms"]);
+    absl::PrintF("%-*s  %-11s %8.0f %10.4g %6.1f%% %8.1f %8.1f %6s\n", width, text(group["source"]),
+                 text(group["kernel"]), number(group["launches"]), ms, 100 * number(group["share_of_time"]),
+                 number(group["bytes"]) / ms / 1e6, number(group["operations"]) / ms / 1e6, share(group));
   }
 }
 

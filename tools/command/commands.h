@@ -12,6 +12,8 @@
 
 namespace axle::command {
 
+enum class Format { text, dot, html };
+
 struct Flags {
   // Several only if all are C++ sources.
   std::vector<std::string> files;
@@ -29,6 +31,7 @@ struct Flags {
 
   // dump. The trace comes before all of the compiler's stages.
   std::optional<lower::Stage> stage = lower::Stage::axle;
+  Format format = Format::text;
 
   // compile
   std::string out;
@@ -37,8 +40,10 @@ struct Flags {
   bool shared = false;
   bool no_runtime = false;
 
-  // run and bench
+  // dump, run and bench
   std::string function;
+
+  // run and bench
   std::string inputs;
   std::string outputs;
   std::string save;

@@ -25,14 +25,6 @@ void add_choice(CLI::App& app, const std::string& flag, T& value, const Choices<
   app.add_option_function<std::string>(flag, choose, help)->check(CLI::IsMember(choices));
 }
 
-// A flag of which one value is supported.
-void add_fixed(CLI::App& app, const std::string& flag, const std::string& supported, const std::string& help) {
-  const auto refuse_others = [=](const std::string& value) {
-    if (value != supported) fail(flag, "=", value, " is not supported; the only choice is ", supported);
-  };
-  app.add_option_function<std::string>(flag, refuse_others, help + "; only " + supported);
-}
-
 CLI::Option* add_list(CLI::App& app, const std::string& flag, std::vector<std::string>& list, const std::string& help) {
   return app.add_option(flag, list, help)->delimiter(',')->allow_extra_args(false);
 }
@@ -85,7 +77,9 @@ void add_subcommands(CLI::App& app, Flags& flags) {
               {"asm", Stage::assembly},
               {"ptx", Stage::ptx}},
              "The stage; axle by default");
-  add_fixed(dumper, "--format", "text", "The form of the dump");
+  add_choice(dumper, "--format", flags.format, {{"text", Format::text}, {"dot", Format::dot}, {"html", Format::html}},
+             "text by default; dot is a graph for Graphviz, and html one page that links all stages");
+  dumper.add_option("--function", flags.function, "The only function that dot or html shows");
 
   CLI::App& compiler = add_subcommand(app, flags, "compile", compile, "Write NAME.o, NAME.h and the runtime");
   compiler.add_option("--out", flags.out, "The folder to write to")->required();

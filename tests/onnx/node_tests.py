@@ -1,0 +1,115 @@
+"""Runs ONNX's backend node tests on Axle, and compares the outcome with expected.py."""
+
+import argparse
+import collections
+import fnmatch
+import sys
+import traceback
+from pathlib import Path
+
+import expected
+import numpy as np
+import onnx
+import ops  # noqa: F401
+from adapter import OutOfScopeError, dtype_of, trace_graph, with_elements
+from onnx import numpy_helper
+from value import AxleError, Bridge
+
+FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
+REASONS = {name: reason for reason, names in expected.UNSUPPORTED.items() for name in names}
+
+
+class WrongResultError(Exception):
+    pass
+
+
+def check_scope(graph):
+    for info in [*graph.input, *graph.output]:
+        if not info.type.HasField("tensor_type"):
+            raise OutOfScopeError("sequences and optionals")
+        dtype_of(info.type.tensor_type.elem_type)
+    for node in graph.node:
+        if node.op_type in REASONS:
+            raise OutOfScopeError(REASONS[node.op_type])
+
+
+def read_tensors(case, role, count):
+    return [numpy_helper.to_array(onnx.load_tensor(case / f"test_data_set_0/{role}_{i}.pb")) for i in range(count)]
+
+
+def compare(name, found, wanted):
+    """With the tolerances of ONNX's own runner, except that integers must be equal."""
+    if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
+        raise TypeError(f"{name} is {found.dtype}{found.shape}, not {wanted.dtype}{wanted.shape}")
+    if wanted.dtype.kind in "biu":
+        is_right = found == wanted
+    else:
+        relative = 2**-6 if wanted.dtype.name == "bfloat16" else 1e-3
+        is_right = np.isclose(found.astype(np.float64), wanted.astype(np.float64), relative, 1e-7, equal_nan=True)
+    if not is_right.all():
+        first = tuple(map(int, np.argwhere(~is_right)[0]))
+        share = f"{np.count_nonzero(~is_right)} of {wanted.size} elements"
+        raise WrongResultError(f"{name} is off in {share}; at {first} it is {found[first]}, not {wanted[first]}")
+
+
+def run_case(bridge, case):
+    model = onnx.load(case / "model.onnx")
+    graph, opsets = model.graph, {opset.domain: opset.version for opset in model.opset_import}
+    check_scope(graph)
+    inputs = read_tensors(case, "input", len(graph.input))
+
+    def trace(*values):
+        arguments = (with_elements(x, array, is_fixed=False) for x, array in zip(values, inputs, strict=True))
+        return trace_graph(graph, opsets, {}, *arguments)
+
+    results = bridge.run(trace, inputs)
+    for info, found, wanted in zip(graph.output, results, read_tensors(case, "output", len(results)), strict=True):
+        compare(info.name, found, wanted)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bridge", help="the program onnx_bridge")
+    parser.add_argument("target", help="reference, cpu, cpu_v3, cpu_v2, emulated or cuda")
+    parser.add_argument("patterns", nargs="*", help="only the cases with such names, as in 'conv*'")
+    flags = parser.parse_args()
+
+    bridge, cases = Bridge(flags.bridge, flags.target), {case.name[5:]: case for case in sorted(FOLDER.iterdir())}
+    if flags.patterns:
+        cases = {name: cases[name] for pattern in flags.patterns for name in fnmatch.filter(cases, pattern)}
+    differences = {name: reason for reason, names in expected.DIFFERENCES.items() for name in names}
+    passed, surprises, failed, skipped = 0, [], collections.defaultdict(list), collections.defaultdict(list)
+    for name, case in cases.items():
+        try:
+            run_case(bridge, case)
+        except OutOfScopeError as reason:
+            skipped[str(reason)].append(name)
+        except Exception as error:
+            is_known = isinstance(error, WrongResultError) and name in differences
+            failed[differences[name] if is_known else "no known reason"].append(name)
+            if not is_known:
+                detail = error if isinstance(error, AxleError | WrongResultError) else traceback.format_exc(-2)
+                surprises.append(f"{name}: {detail}")
+        else:
+            passed += 1
+            if name in differences:
+                surprises.append(f"{name} passes now, so take it out of expected.py")
+
+    if not flags.patterns:
+        if len(cases) != expected.CASES:
+            surprises.append(f"onnx {onnx.__version__} has {len(cases)} cases, not {expected.CASES}")
+        for reason in skipped.keys() | expected.OUT_OF_SCOPE.keys():
+            count, names = expected.OUT_OF_SCOPE.get(reason, 0), skipped.get(reason, [])
+            if len(names) != count:
+                surprises.append(f"{len(names)} cases, not {count}, need {reason}: {' '.join(names)}")
+    for surprise in surprises:
+        print("UNEXPECTED", surprise)
+    for heading, groups in [("failed", failed), ("out of scope", skipped)]:
+        for reason, names in sorted(groups.items(), key=lambda group: -len(group[1])):
+            print(f"{len(names):5} {heading}: {reason}")
+    print(f"{passed:5} passed of {len(cases)}, on {flags.target}")
+    return 1 if surprises or not cases else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
