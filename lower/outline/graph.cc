@@ -35,6 +35,7 @@ outline::Op describe(mlir::Operation* op) {
   described.name = op->getName().stripDialect();
   described.type = op->getNumResults() > 0 ? types_of(op->getResults()) : types_of(op->getOperands());
   described.has_body = op->getNumRegions() > 0;
+  described.is_loop = described.has_body && !mlir::isa<ir::CompositeOp>(op);
   llvm::SmallVector<std::string> details;
   for (const mlir::NamedAttribute attribute : op->getAttrDictionary()) {
     const llvm::StringRef key = attribute.getName();

@@ -33,6 +33,8 @@ struct Op {
   std::vector<int> operands;
   int parent = none;
   bool has_body = false;
+  // The body of any other op is a layer's formula.
+  bool is_loop = false;
   Place place;
 };
 

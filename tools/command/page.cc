@@ -26,7 +26,7 @@ namespace lower::outline {
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))          \
   }
 AXLE_TO_JSON(Place, file, line)
-AXLE_TO_JSON(Op, name, detail, type, operands, parent, has_body, place)
+AXLE_TO_JSON(Op, name, detail, type, operands, parent, has_body, is_loop, place)
 AXLE_TO_JSON(Buffer, role, name, type, bytes, offset)
 AXLE_TO_JSON(Loop, name, extent, role)
 AXLE_TO_JSON(Step, kind, parent, place, formula, rounds, variable, length, loops, buffers, reads, writes, ops, kernel,

@@ -1,5 +1,5 @@
 # Puts the style and the scripts into page.html, and that into a string literal for page.cc.
-set(scripts format.js model.js list.js source.js graph.js launches.js detail.js workspace.js main.js)
+set(scripts format.js evaluate.js model.js list.js source.js graph.js launches.js detail.js workspace.js main.js)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html page.css ${scripts})
 
 file(READ page.css style)
