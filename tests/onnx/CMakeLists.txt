@@ -2,12 +2,8 @@ add_executable(onnx_bridge bridge.cc)
 target_link_libraries(onnx_bridge PRIVATE conformance_support absl::strings nlohmann_json::nlohmann_json)
 target_compile_options(onnx_bridge PRIVATE -O0)
 
-# tools/test.sh makes this environment.
-find_program(AXLE_ONNX_PYTHON python NO_DEFAULT_PATH
-             PATHS $ENV{XDG_CACHE_HOME}/axle/onnx/bin $ENV{HOME}/.cache/axle/onnx/bin)
-
 function(add_onnx_test target)
-  add_test(NAME onnx.${target} COMMAND ${AXLE_ONNX_PYTHON} -B node_tests.py $<TARGET_FILE:onnx_bridge> ${target} ${ARGN}
+  add_test(NAME onnx.${target} COMMAND ${AXLE_ORACLE_PYTHON} -B node_tests.py $<TARGET_FILE:onnx_bridge> ${target} ${ARGN}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endfunction()
 

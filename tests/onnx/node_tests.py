@@ -5,7 +5,7 @@ import collections
 import fnmatch
 import sys
 import traceback
-from pathlib import Path
+import warnings
 
 import expected
 import numpy as np
@@ -13,9 +13,9 @@ import onnx
 import ops  # noqa: F401
 from adapter import OutOfScopeError, dtype_of, trace_graph, with_elements
 from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
 from value import AxleError, Bridge
 
-FOLDER = Path(onnx.__file__).parent / "backend/test/data/node"
 REASONS = {name: reason for reason, names in expected.UNSUPPORTED.items() for name in names}
 
 
@@ -33,19 +33,19 @@ def check_scope(graph):
             raise OutOfScopeError(REASONS[node.op_type])
 
 
-def read_tensors(case, role, count):
-    return [numpy_helper.to_array(onnx.load_tensor(case / f"test_data_set_0/{role}_{i}.pb")) for i in range(count)]
+def as_arrays(tensors):
+    return [numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else np.asarray(x) for x in tensors]
 
 
-def compare(name, found, wanted):
-    """With the tolerances of ONNX's own runner, except that integers must be equal."""
+def compare(name, found, wanted, case):
+    """With the case's tolerances, as ONNX's own runner applies them, except that integers must be equal."""
     if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):
         raise TypeError(f"{name} is {found.dtype}{found.shape}, not {wanted.dtype}{wanted.shape}")
     if wanted.dtype.kind in "biu":
         is_right = found == wanted
     else:
-        relative = 2**-6 if wanted.dtype.name == "bfloat16" else 1e-3
-        is_right = np.isclose(found.astype(np.float64), wanted.astype(np.float64), relative, 1e-7, equal_nan=True)
+        relative = 2**-6 if wanted.dtype.name == "bfloat16" else case.rtol
+        is_right = np.isclose(found.astype(np.float64), wanted.astype(np.float64), relative, case.atol, equal_nan=True)
     if not is_right.all():
         first = tuple(map(int, np.argwhere(~is_right)[0]))
         share = f"{np.count_nonzero(~is_right)} of {wanted.size} elements"
@@ -53,18 +53,18 @@ def compare(name, found, wanted):
 
 
 def run_case(bridge, case):
-    model = onnx.load(case / "model.onnx")
-    graph, opsets = model.graph, {opset.domain: opset.version for opset in model.opset_import}
+    graph, opsets = case.model.graph, {opset.domain: opset.version for opset in case.model.opset_import}
     check_scope(graph)
-    inputs = read_tensors(case, "input", len(graph.input))
+    [(inputs, outputs)] = case.data_sets
+    inputs = as_arrays(inputs)
 
     def trace(*values):
         arguments = (with_elements(x, array, is_fixed=False) for x, array in zip(values, inputs, strict=True))
         return trace_graph(graph, opsets, {}, *arguments)
 
     results = bridge.run(trace, inputs)
-    for info, found, wanted in zip(graph.output, results, read_tensors(case, "output", len(results)), strict=True):
-        compare(info.name, found, wanted)
+    for info, found, wanted in zip(graph.output, results, as_arrays(outputs), strict=True):
+        compare(info.name, found, wanted, case)
 
 
 def main():
@@ -74,7 +74,9 @@ def main():
     parser.add_argument("patterns", nargs="*", help="only the cases with such names, as in 'conv*'")
     flags = parser.parse_args()
 
-    bridge, cases = Bridge(flags.bridge, flags.target), {case.name[5:]: case for case in sorted(FOLDER.iterdir())}
+    # The cases overflow and divide by zero on purpose, while they work out what to expect.
+    warnings.simplefilter("ignore", RuntimeWarning)
+    bridge, cases = Bridge(flags.bridge, flags.target), {case.name[5:]: case for case in collect_testcases()}
     if flags.patterns:
         cases = {name: cases[name] for pattern in flags.patterns for name in fnmatch.filter(cases, pattern)}
     differences = {name: reason for reason, names in expected.DIFFERENCES.items() for name in names}

@@ -22,7 +22,8 @@ add_library(tutorial OBJECT ${PROJECT_SOURCE_DIR}/examples/tutorial/predict.c ${
 target_link_libraries(tutorial PRIVATE spiral)
 
 foreach(suite IN ITEMS flags.Flags source.Sources run.Run run.Bench header.Header header.OlderCpus
-                       cmake.Installed cmake.Fetched cmake.Packages checkpoint.Checkpoints demo.Demo spills.Spills)
+                       cmake.Installed cmake.Fetched cmake.Packages checkpoint.Checkpoints demo.Demo spills.Spills
+                       dump.Dot dump.Page)
   string(REPLACE "." "_test.py;${PROJECT_BINARY_DIR};" arguments ${suite})
   add_test(NAME tools.${suite} COMMAND Python3::Interpreter -B ${arguments} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(tools.${suite} PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped=")

@@ -131,6 +131,19 @@ class Bench(Case):
         text = self.axle("bench", BIGRAM, "--repeat=2")
         self.assertRegex(text, r"(?s)time .* ms.*floor .*% of that time.*workspace .*bigram\.cc:\d+")
 
+    def test_the_profile_shares_out_the_launches(self):
+        report = self.bench(BIGRAM)
+        profile, launches = report["profile"], report["launches"]
+        for group in profile:
+            members = [one for one in launches if (one["source"], one["kernel"]) == (group["source"], group["kernel"])]
+            ms, floor_ms = (sum(one[key] for one in members) for key in ("median_ms", "floor_ms"))
+            self.assertEqual(group["launches"], len(members))
+            self.assertAlmostEqual(group["share_of_time"], ms / sum(one["median_ms"] for one in launches))
+            self.assertAlmostEqual(group["share_of_floor"], floor_ms / ms)
+        shares = [group["share_of_time"] for group in profile]
+        self.assertAlmostEqual(sum(shares), 1)
+        self.assertEqual(shares, sorted(shares, reverse=True))
+
     def test_made_up_inputs_follow_the_extents_of_given_ones(self):
         self.write_npy("ids.npy", "I64", [1, 2], [0, 1])
 

@@ -89,6 +89,8 @@ FORMULAS = {
     "Sqrt": Value.sqrt,
     "Exp": Value.exp,
     "Log": Value.log,
+    "Log1p": Value.log1p,
+    "Expm1": expm1,
     "Erf": Value.erf,
     "Floor": Value.floor,
     "Ceil": ceil,
@@ -126,6 +128,17 @@ FORMULAS = {
     "Cast": lambda x, *, to, saturate=1: x.cast(dtype_of(to)),
 }
 OPS.update((name, broadcasting(formula)) for name, formula in FORMULAS.items())
+
+
+@op("GeGLU")
+def gated_gelu(gate, x, **options):
+    wide = "f64" if x.dtype == "f64" else "f32"
+    return (FORMULAS["Gelu"](gate.cast(wide), **options) * x.cast(wide)).cast(x.dtype)
+
+
+@op("SwiGLU")
+def gated_swish(gate, x, **options):
+    return FORMULAS["Swish"](gate, **options) * x
 
 
 @op("CastLike")

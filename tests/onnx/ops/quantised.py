@@ -1,9 +1,11 @@
 """Ops on integer levels with a scale and a zero point."""
 
-from adapter import broadcasting, clamp, op, positional
-from value import iota, maximum, minimum
+import numpy as np
+from adapter import Static, broadcasting, clamp, op, positional
+from value import constant, iota, maximum, minimum
 
 from .reductions import matmul
+from .shapes import padded
 from .windows import conv
 
 LEVELS = {"u8": (0, 255), "i8": (-128, 127)}
@@ -62,3 +64,36 @@ def requantised(product):
 
 op("QLinearMatMul")(requantised(matmul_integer))
 op("QLinearConv")(requantised(conv_integer))
+
+
+def regrouped(digits, base, count, new_base, new_count):
+    """Reads each `count` digits along `place` as a number, the least first, and spells that in another base."""
+
+    def powers(base, count):
+        return constant(base ** np.arange(count)).named("digit")
+
+    numbers = -(-digits.dims["place"] // count)
+    digits = padded(digits, "place", 0, numbers * count - digits.dims["place"], 0)
+    totals = (digits.split("place", number=numbers, digit=count) * powers(base, count)).sum("digit")
+    return (totals / powers(new_base, new_count) % new_base).merge("place", "number", "digit")
+
+
+def packing(bits=None, radix=None, group_size=1):
+    """The base of the codes, how many form a group, and the bits of a group."""
+    radix = radix or 2**bits
+    return radix, group_size, (radix**group_size - 1).bit_length()
+
+
+@op("Pack")
+def pack(x, *, axis=-1, **layout):
+    name, (radix, group, width) = x.names[axis], packing(**layout)
+    bits = regrouped(x.rename(name, "place").cast("i64"), radix, group, 2, width)
+    return regrouped(bits, 2, 8, 256, 1).cast("u8").rename("place", name).order(*x.names)
+
+
+@op("Unpack")
+def unpack(x, count: Static, *, axis=-1, **layout):
+    name, (radix, group, width) = x.names[axis], packing(**layout)
+    bits = regrouped(x.rename(name, "place").cast("i64"), 256, 1, 2, 8)
+    codes = regrouped(bits, 2, width, radix, group).slice("place", 0, count)
+    return codes.cast("u8").rename("place", name).order(*x.names)

@@ -1,10 +1,11 @@
 """Reductions, running sums and products of matrices."""
 
 import functools
+import math
 import operator
 
 from adapter import OPS, Static, broadcasting, fitted, op, stretched_dims
-from value import Value, concat, dot, full, iota, scan
+from value import Value, concat, dot, full, iota, scan, where
 
 from .shapes import take
 
@@ -77,6 +78,13 @@ OPS["CumSum"] = running(Value.cumsum, 0)
 OPS["CumProd"] = running(lambda x, name: running_product(x, name)[1], 1)
 
 
+@op("LogCumSumExp")
+def running_logsumexp(x, *, axis=0):
+    name, size = x.names[axis], x.shape[axis]
+    is_earlier = iota("term", size) <= iota(name, size)
+    return where(is_earlier, x.rename(name, "term"), -math.inf).logsumexp("term").order(*x.names)
+
+
 @op("Hardmax")
 def hardmax(x, *, axis=-1):
     name = x.names[axis]
@@ -90,6 +98,14 @@ def matmul(a, b, *, dtype=None):
     dims = stretched_dims([a, b])
     batch = sorted(dims.keys() - {"row", "depth", "column"}, reverse=True)
     return dot(fitted(a, dims), fitted(b, dims), "depth", dtype=dtype).order(*batch, *rows, *columns)
+
+
+@op("GroupedMatMul")
+def grouped_matmul(x, weights, ids, bias=None, *, trans_b=0):
+    weights = weights.named("group", *["depth", "column"][:: -1 if trans_b else 1])
+    ids = ids.named("row", "choice")
+    y = dot(x.named("row", "depth"), weights.gather(ids, "group"), "depth")
+    return y if bias is None else y + bias.named("group", "column").gather(ids, "group")
 
 
 @op("Gemm")

@@ -183,6 +183,11 @@ def global_max_pool(x):
     return restored(x.max(*x.names[2:]), x, True)
 
 
+@op("GlobalLpPool")
+def global_lp_pool(x, *, p=2):
+    return restored((abs(x) ** p).sum(*x.names[2:]) ** (1 / p), x, True)
+
+
 @op("MaxUnpool")
 def max_unpool(x, places, output_shape: Static = None, **geometry):
     slides = slides_of(x.shape[2:], **geometry)
