@@ -37,8 +37,9 @@ std::string axes_written(Value buffer) {
     auto write = mlir::dyn_cast<tile::WriteOp>(user);
     if (write && (!first || write.getIndices().size() > first.getIndices().size())) first = write;
   }
+  if (!first) return "";
   llvm::SmallSetVector<llvm::StringRef, 4> names;
-  for (Value index : first ? first.getIndices() : mlir::ValueRange()) {
+  for (Value index : first.getIndices()) {
     // A panel's number and column are a loop variable's quotient and remainder.
     if (auto map = index.getDefiningOp<tile::MapOp>()) index = map.getInputs()[0];
     if (auto axis = index.getDefiningOp<tile::AxisOp>()) names.insert(axis.getName());

@@ -47,7 +47,9 @@ def dtype_of(element_type):
         raise OutOfScopeError("strings")
     if name.startswith("FLOAT"):
         raise OutOfScopeError("floats of 8 or 4 bits")
-    raise OutOfScopeError("integers of 4 or 2 bits" if re.fullmatch("U?INT[24]", name) else "int16, or uint16 and wider")
+    raise OutOfScopeError(
+        "integers of 4 or 2 bits" if re.fullmatch("U?INT[24]", name) else "int16, or uint16 and wider"
+    )
 
 
 def with_elements(value, array, is_fixed=True):

@@ -6,9 +6,8 @@ import unittest
 from html.parser import HTMLParser
 from urllib.parse import urlencode
 
-from harness import AWKWARD, BIGRAM, BUILD, SMALL, Case
+from harness import AWKWARD, BIGRAM, SMALL, Case
 
-LEARNER = BUILD / "tests/tools/learner.mlir"
 MARKUP = "</script><!--<img src=x onerror=alert(1)>&amp;{{data}}"
 
 
@@ -21,8 +20,10 @@ class Dot(Case):
 
     def test_ops_have_their_types_lines_and_operands(self):
         texts, edges = self.draw(SMALL, "--function=divide")
-        self.assertIn(["input divisor", "i32[row = up_to(row, 8)]", "small.cc:16"], texts)
-        self.assertLessEqual({("input numerator", "div"), ("input divisor", "div"), ("div", "output quotient")}, edges)
+        self.assertIn(["input divisor", "i32[row = up_to(8)]", "small.cc:16"], texts)
+        self.assertLessEqual(
+            {("input numerator", "divide"), ("input divisor", "divide"), ("divide", "output quotient")}, edges
+        )
         self.assertNotIn(["forward"], texts)
 
     def test_launches_lead_from_inputs_to_outputs(self):
@@ -99,9 +100,13 @@ class Page(Case):
                 report = json.loads(self.axle("bench", BIGRAM, "--inputs=ids=ids.npy", "--json", "--repeat=1"))
                 page = self.browse(**{"extent.batch": batch, "extent.token": token})
                 shown = page("header", "#totals")[0] + page("#workspace", "quiet")[0]
-                figures = [float(n) * 1000 ** " kMG".index(p or " ") for n, p in re.findall(r"([\d.]+) ([kMG]?)", shown)]
+                figures = [
+                    float(n) * 1000 ** " kMG".index(p or " ") for n, p in re.findall(r"(\d[\d.]*) ([kMG]?)", shown)
+                ]
                 work = [sum(launch[key] for launch in report["launches"]) for key in ("bytes", "operations")]
-                for found, wanted in zip(figures[:4], [report["kernels"], *work, report["workspace_bytes"]], strict=True):
+                for found, wanted in zip(
+                    figures[:4], [report["kernels"], *work, report["workspace_bytes"]], strict=True
+                ):
                     self.assertAlmostEqual(found, wanted, delta=wanted / 200, msg=shown)
 
     def test_names_and_sources_stay_text(self):
@@ -120,8 +125,11 @@ class Page(Case):
         self.assertEqual(self.dump(self.write("model.mlir", text))["files"], [{"name": "notes.txt", "text": None}])
 
     def test_each_kernel_has_its_own_code(self):
-        for flags, stages in [(["--stage=llvm"], ["asm", "llvm"]), (["--target=cuda", "--stage=kernels"], ["kernels", "ptx"])]:
-            for kernel in self.dump(LEARNER, *flags)["kernels"]:
+        for flags, stages in [
+            (["--stage=llvm"], ["asm", "llvm"]),
+            (["--target=cuda", "--stage=kernels"], ["kernels", "ptx"]),
+        ]:
+            for kernel in self.dump(BIGRAM, *flags)["kernels"]:
                 self.assertEqual(sorted(kernel["code"]), [*stages, "tiles"])
                 for code in kernel["code"].values():
                     self.assertEqual(set(re.findall(r"kernel_\d+", code)), {kernel["name"]})

@@ -39,7 +39,8 @@ void dump_dot(const Flags& flags, const lower::Options& options) {
 
 // Every page has the machine code. The stages just before it are several times as long, so they come on request.
 void dump_html(const Flags& flags, const lower::Options& options) {
-  const Stage last = options.target == AXLE_CPU ? Stage::assembly : Stage::ptx;
+  const bool is_cuda = options.target == AXLE_CUDA || options.target == AXLE_CUDA_EMULATED;
+  const Stage last = is_cuda ? Stage::ptx : Stage::assembly;
   const Stage wanted = flags.stage.value_or(Stage::axle);
   std::cout << as_page(read_outline(flags, {wanted, last}, options), flags, options);
 }

@@ -1,5 +1,7 @@
 """ONNX's ops as formulas on Values. Importing this registers them all."""
 
-from . import elementwise, indexing, layers, loops, quantised, reductions, sampling, shapes, signals, windows
+import importlib
+import pkgutil
 
-__all__ = "elementwise indexing layers loops quantised reductions sampling shapes signals windows".split()  # noqa: SIM905
+for module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    importlib.import_module(module.name)

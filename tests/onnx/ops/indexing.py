@@ -130,7 +130,9 @@ def tf_idf(x, *, mode, min_gram_length, max_gram_length, max_skip_count, ngram_c
 
 
 @op("TreeEnsemble")
-def tree_ensemble(x, *, n_targets, tree_roots, leaf_targetids, leaf_weights, aggregate_function, post_transform, **nodes):
+def tree_ensemble(
+    x, *, n_targets, tree_roots, leaf_targetids, leaf_weights, aggregate_function, post_transform, **nodes
+):
     assert (aggregate_function, post_transform) == (1, 0)
     tests = [operator.le, operator.lt, operator.ge, operator.gt, operator.eq, operator.ne]
     members = nodes.get("membership_values", np.zeros(0))

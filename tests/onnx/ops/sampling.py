@@ -144,7 +144,9 @@ def roi_align(
     for side, (name, bins) in enumerate([("x", output_width), ("y", output_height)]):
         start, size = boxes.at("side", side), x.dims[name]
         length = boxes.at("side", side + 2) - start
-        samples = iota(f"bin_{name}", bins, "f32") + (iota(f"sample_{name}", sampling_ratio, "f32") + 0.5) / sampling_ratio
+        samples = (
+            iota(f"bin_{name}", bins, "f32") + (iota(f"sample_{name}", sampling_ratio, "f32") + 0.5) / sampling_ratio
+        )
         place = start + samples * (length if is_centred else maximum(length, 1)) / bins
         ids, weights = neighbours(clamp(place, 0, size - 1), f"tap_{name}", "linear")
         taps[name] = ids, where((place < -1) | (place > size), 0, weights)

@@ -97,7 +97,16 @@ def transposed(forward, y, shape):
 
 @op("ConvTranspose")
 def conv_transpose(
-    y, w, bias=None, *, group=1, kernel_shape=None, auto_pad="NOTSET", output_padding=None, output_shape=None, **geometry
+    y,
+    w,
+    bias=None,
+    *,
+    group=1,
+    kernel_shape=None,
+    auto_pad="NOTSET",
+    output_padding=None,
+    output_shape=None,
+    **geometry,
 ):
     slides = slides_of(y.shape[2:], w.shape[2:], **geometry)
     for i, slide in enumerate(slides):
@@ -127,7 +136,9 @@ def causal_conv(x, w, bias=None, past=None, *, activation="none"):
     taps, time = w.shape[2], x.names[2]
     whole = padded(x, time, taps - 1, 0, 0) if past is None else concat(time, [past, x])
     w = without(w.named(x.names[1], "one", "tap"), "one")
-    y = biased(dot(whole.window(time, 1, 0, 0, tap=taps), w, "tap", dtype="f32"), None if bias is None else bias.cast("f32"))
+    y = biased(
+        dot(whole.window(time, 1, 0, 0, tap=taps), w, "tap", dtype="f32"), None if bias is None else bias.cast("f32")
+    )
     return (y if activation == "none" else y.swish()).cast(x.dtype), whole.slice(time, x.shape[2], taps - 1)
 
 
@@ -160,7 +171,9 @@ def max_pool(x, slides, windows, *, storage_order=0):
 def average_pool(x, slides, windows, *, count_include_pad=0):
     counts = 1
     for slide in slides:
-        place = iota(slide.name, windows(x).dims[slide.name]) * slide.stride + iota(slide.tap, slide.taps) * slide.dilation
+        place = (
+            iota(slide.name, windows(x).dims[slide.name]) * slide.stride + iota(slide.tap, slide.taps) * slide.dilation
+        )
         first, end = slide.before, slide.before + slide.size
         first, end = (0, end + slide.after) if count_include_pad else (first, end)
         counts *= where((place >= first) & (place < end), 1.0, 0.0).sum(slide.tap)

@@ -52,7 +52,7 @@ const greatest = (items, part) => items.reduce((most, item) => Math.max(most, pa
 // The header gives the bounds, so a dynamic extent needs only its name.
 const dynamicExtent = /up_to\(([^,]+), (\d+)\)/g;
 const brief = text => String(text).replace(dynamicExtent, "|$1|");
-const briefType = type => brief(type).replace(/([^\s[]+) ?= ?\|\1\|/g, "$1").replaceAll(" = ", "=");
+const briefType = type => brief(type).replaceAll(" = ", "=").replace(/=up_to\((\d+)\)/g, "≤$1");
 
 const number = /(?<number>(?<![\w.%$])-?\d[\w.]*)/;
 const quoted = /(?<string>"(?:[^"\\]|\\.)*")/;
