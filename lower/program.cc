@@ -17,12 +17,6 @@ std::int64_t append(std::vector<T>& items, const T& item, const T*& data, std::i
   return count++;
 }
 
-// Appends the extent if it is new.
-std::int64_t position_in(std::vector<Extent>& extents, const Extent& extent) {
-  if (!llvm::is_contained(extents, extent)) extents.push_back(extent);
-  return llvm::find(extents, extent) - extents.begin();
-}
-
 // The input or param nearest to `value`, which is the one to look at when a check of the value fails.
 std::string_view argument_behind(mlir::Value value) {
   constexpr std::size_t search_limit = 64;
@@ -42,6 +36,58 @@ std::string_view argument_behind(mlir::Value value) {
 
 }  // namespace
 
+// The numbers by which the runtime knows some dynamic extents, and all that are computed from them.
+class Program::Extents {
+ public:
+  explicit Extents(std::vector<Extent> given) : known_(std::move(given)) {}
+
+  const std::vector<AxleFormula>& formulas() const { return formulas_; }
+
+  // Adds formulas if the extent is new.
+  std::int64_t position_of(const Extent& extent) {
+    if (const auto found = llvm::find(known_, extent); found != known_.end()) return found - known_.begin();
+    if (extent.is_static()) return add(extent, {AXLE_FORMULA_CONSTANT, extent.constant(), 0});
+    Extent others = extent.constant();
+    for (const Extent::Term& term : extent.terms().subspan(1)) others = others + product(term.coefficient, term.factors);
+    const auto& [coefficient, factors] = extent.terms().front();
+    if (others != 0) return add(extent, AXLE_FORMULA_SUM, product(coefficient, factors), others);
+    const Extent::Factor& factor = *factors.front();
+    const Extent rest = product(coefficient, std::span(factors).subspan(1));
+    if (rest != 1) return add(extent, AXLE_FORMULA_PRODUCT, Extent(factor), rest);
+    return add(extent, formula_kind(factor.kind), factor.left, factor.right);
+  }
+
+ private:
+  static Extent product(Extent result, std::span<const std::shared_ptr<const Extent::Factor>> factors) {
+    for (const auto& factor : factors) result = result * Extent(*factor);
+    return result;
+  }
+
+  static AxleFormulaKind formula_kind(Extent::Factor::Kind kind) {
+    switch (kind) {
+      case Extent::Factor::Kind::ceil_div: return AXLE_FORMULA_CEIL_DIV;
+      case Extent::Factor::Kind::min: return AXLE_FORMULA_MIN;
+      case Extent::Factor::Kind::max: return AXLE_FORMULA_MAX;
+      case Extent::Factor::Kind::excess: return AXLE_FORMULA_EXCESS;
+      case Extent::Factor::Kind::dynamic: break;
+    }
+    llvm_unreachable("the verifier lets no extent pass that neither an input nor state gives");
+  }
+
+  std::int64_t add(const Extent& extent, AxleFormulaKind kind, const Extent& left, const Extent& right) {
+    return add(extent, {kind, position_of(left), position_of(right)});
+  }
+
+  std::int64_t add(const Extent& extent, const AxleFormula& formula) {
+    formulas_.push_back(formula);
+    known_.push_back(extent);
+    return std::ssize(known_) - 1;
+  }
+
+  std::vector<Extent> known_;
+  std::vector<AxleFormula> formulas_;
+};
+
 Program::Program(mlir::ModuleOp module, AxleTarget target) {
   program_.abi_version = AXLE_ABI_VERSION;
   program_.name = keep(module.getName().value_or(""));
@@ -56,7 +102,8 @@ Program::Program(mlir::ModuleOp module, AxleTarget target) {
 void Program::add_weights(mlir::ModuleOp module) {
   llvm::StringSet<> updated;
   module.walk([&](ir::UpdateOp update) { updated.insert(update.getName()); });
-  std::vector<Extent> dynamic = ir::state_extents(module);
+  const std::vector<Extent> of_state = ir::state_extents(module);
+  Extents dynamic(of_state);
   const auto add = [&](std::string_view name, const TensorType& type, AxleWeightKind kind) {
     AxleTensorInfo weight = describe(name, type, dynamic);
     weight.kind = kind;
@@ -69,12 +116,12 @@ void Program::add_weights(mlir::ModuleOp module) {
     if (const auto fields = weight.getInitial())
       weights_.back().initial = {static_cast<std::int64_t>((*fields)[0]), (*fields)[1], (*fields)[2]};
   }
-  if (!dynamic.empty()) add("", {DType::i64, {{"extent", std::ssize(dynamic)}}}, AXLE_STATE_EXTENTS);
+  if (!of_state.empty()) add("", {DType::i64, {{"extent", std::ssize(of_state)}}}, AXLE_STATE_EXTENTS);
 }
 
 AxleFunctionInfo Program::describe(ir::FuncOp function) {
-  std::vector<Extent> dynamic = ir::dynamic_extents(function);
-  const std::int64_t given = std::ssize(dynamic);
+  const std::vector<Extent> given = ir::dynamic_extents(function);
+  Extents dynamic(given);
   std::vector<AxleTensorInfo> arguments;
   for (ir::InputOp input : function.getOps<ir::InputOp>()) {
     arguments.push_back(describe(input.getName(), ir::type_of(input), dynamic));
@@ -88,40 +135,24 @@ AxleFunctionInfo Program::describe(ir::FuncOp function) {
   for (const ir::StateExtentUse& use : ir::state_extent_uses(function)) {
     const bool is_taken = use.is_needed || !llvm::is_contained(from_inputs, use.extent);
     state.push_back(
-        {is_taken ? position_in(dynamic, use.extent) : -1, use.after ? position_in(dynamic, *use.after) : -1});
+        {is_taken ? dynamic.position_of(use.extent) : -1, use.after ? dynamic.position_of(*use.after) : -1});
   }
-  std::vector<AxleFormula> formulas;
-  for (const Extent& extent : std::vector(dynamic.begin() + given, dynamic.end()))
-    formulas.push_back(describe(extent, dynamic));
   return {keep(function.getName()),
           inputs,
           std::ssize(arguments) - inputs,
           keep(arguments),
-          given,
-          std::ssize(formulas),
-          keep(formulas),
+          std::ssize(given),
+          std::ssize(dynamic.formulas()),
+          keep(dynamic.formulas()),
           std::ssize(state),
           keep(state)};
 }
 
-AxleFormula Program::describe(const Extent& extent, std::vector<Extent>& dynamic) {
-  std::vector<AxleTerm> terms = {{extent.constant(), 0, nullptr}};
-  for (const Extent::Term& term : extent.terms()) {
-    std::vector<std::int64_t> factors;
-    factors.reserve(term.factors.size());
-    for (const auto& factor : term.factors) {
-      factors.push_back(position_in(dynamic, Extent::dynamic(factor->origin, factor->bound)));
-    }
-    terms.push_back({term.coefficient, std::ssize(factors), keep(factors)});
-  }
-  return {std::ssize(terms), keep(terms)};
-}
-
-AxleTensorInfo Program::describe(std::string_view name, const TensorType& type, std::vector<Extent>& dynamic) {
+AxleTensorInfo Program::describe(std::string_view name, const TensorType& type, Extents& dynamic) {
   std::vector<AxleAxisInfo> axes;
   axes.reserve(type.dims.size());
   for (const Dim& dim : type.dims) {
-    axes.push_back({keep(dim.name), dim.size(), dim.extent.is_static() ? -1 : position_in(dynamic, dim.extent)});
+    axes.push_back({keep(dim.name), dim.size(), dim.extent.is_static() ? -1 : dynamic.position_of(dim.extent)});
   }
   return {
       keep(name), static_cast<std::int64_t>(type.dtype), std::ssize(axes), keep(axes), nullptr, 0, AXLE_READ_ONLY, {},
@@ -156,7 +187,7 @@ std::int64_t Program::add_check(mlir::Operation* op) {
 }
 
 std::int64_t Program::add_constant(const TensorType& type, std::string_view bytes) {
-  std::vector<Extent> none;
+  Extents none({});
   AxleTensorInfo constant = describe("", type, none);
   constant.data = keep(bytes);
   return append(weights_, constant, program_.weights, program_.weight_count);

@@ -48,11 +48,11 @@ class Program {
   const AxleProgram& get() const { return program_; }
 
  private:
+  class Extents;
+
   void add_weights(mlir::ModuleOp module);
   AxleFunctionInfo describe(ir::FuncOp function);
-  AxleFormula describe(const Extent& extent, std::vector<Extent>& dynamic);
-  // Appends to `dynamic` the dynamic extents that it lacks.
-  AxleTensorInfo describe(std::string_view name, const TensorType& type, std::vector<Extent>& dynamic);
+  AxleTensorInfo describe(std::string_view name, const TensorType& type, Extents& dynamic);
 
   llvm::BumpPtrAllocator storage_;
   AxleProgram program_ = {};

@@ -111,16 +111,18 @@ void Arguments::bind_state(const AxleFunctionInfo& function, std::span<const Sta
 }
 
 i64 Arguments::evaluate(const AxleFormula& formula) const {
-  i64 sum = 0;
-  for (const AxleTerm& term : std::span(formula.terms, formula.term_count)) {
-    i64 product = term.coefficient;
-    for (const i64 factor : std::span(term.factors, term.factor_count)) {
-      if (extents_[factor] == unbound) return unbound;
-      product *= extents_[factor];
-    }
-    sum += product;
+  if (formula.kind == AXLE_FORMULA_CONSTANT) return formula.left;
+  const i64 left = extents_[formula.left];
+  const i64 right = extents_[formula.right];
+  if (left == unbound || right == unbound) return unbound;
+  switch (formula.kind) {
+    case AXLE_FORMULA_SUM: return left + right;
+    case AXLE_FORMULA_PRODUCT: return left * right;
+    case AXLE_FORMULA_CEIL_DIV: return left / right + (left % right != 0 ? 1 : 0);
+    case AXLE_FORMULA_MIN: return std::min(left, right);
+    case AXLE_FORMULA_MAX: return std::max(left, right);
+    default: return std::max<i64>(left - right, 0);
   }
-  return sum;
 }
 
 void Arguments::bind_inputs(const AxleFunctionInfo& function, const AxleTensor* inputs, i64 count,

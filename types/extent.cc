@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <compare>
+#include <iterator>
 #include <limits>
 #include <utility>
 
@@ -31,6 +32,14 @@ std::strong_ordering compare_factors(const Extent::Term& a, const Extent::Term& 
 Factor combine(Factor::Kind kind, const std::string& name, const Extent& a, const Extent& b, std::int64_t least,
                std::int64_t bound) {
   return {kind, "", a, b, least, bound, name + "(" + a.to_string() + ", " + b.to_string() + ")"};
+}
+
+// The factor that is all of an extent, if it has this kind and a static right side.
+const Factor* sole_factor(const Extent& extent, Factor::Kind kind) {
+  if (extent.constant() != 0 || extent.terms().size() != 1) return nullptr;
+  const auto& [coefficient, factors] = extent.terms()[0];
+  const bool is_sole = coefficient == 1 && factors.size() == 1;
+  return is_sole && factors[0]->kind == kind && factors[0]->right.is_static() ? factors[0].get() : nullptr;
 }
 
 }  // namespace
@@ -65,14 +74,18 @@ std::vector<Extent> Extent::factors() const {
   if (is_static()) return {*this};
   if (constant_ != 0 || terms_.size() != 1) return {1, *this};
   std::vector<Extent> factors = {terms_[0].coefficient};
-  for (const auto& factor : terms_[0].factors) factors.push_back(Extent(*factor));
+  for (const auto& factor : terms_[0].factors) factors.emplace_back(*factor);
   return factors;
 }
 
 std::vector<Extent> Extent::variables() const {
   std::vector<Extent> all;
   for (const Term& term : terms_) {
-    for (const auto& factor : term.factors) all.push_back(Extent(*factor));
+    for (const auto& factor : term.factors) {
+      if (factor->kind == Factor::Kind::dynamic) all.emplace_back(*factor);
+      for (const Extent* side : {&factor->left, &factor->right})
+        std::ranges::copy(side->variables(), std::back_inserter(all));
+    }
   }
   return all;
 }
@@ -140,6 +153,8 @@ Extent Extent::ceil_div(const Extent& a, const Extent& b) {
     for (Term& term : quotient.terms_) term.coefficient /= b.constant_;
     return quotient;
   }
+  if (const Factor* inner = sole_factor(a, Factor::Kind::ceil_div); inner != nullptr && b.is_static())
+    return ceil_div(inner->left, inner->right * b);
   return Extent(combine(Factor::Kind::ceil_div, "ceil_div", a, b, least, bound));
 }
 
@@ -155,6 +170,21 @@ Extent Extent::max(const Extent& a, const Extent& b) {
   if (b.least() >= a.bound()) return b;
   return Extent(
       combine(Factor::Kind::max, "max", a, b, std::max(a.least(), b.least()), std::max(a.bound(), b.bound())));
+}
+
+Extent Extent::excess(const Extent& a, const Extent& b) {
+  if (a == b || a.bound() <= b.least()) return 0;
+  if (b == 0) return a;
+  if (const std::int64_t common = std::min(a.constant_, b.constant_); common > 0) {
+    Extent left = a;
+    Extent right = b;
+    left.constant_ -= common;
+    right.constant_ -= common;
+    return excess(left, right);
+  }
+  if (const Factor* inner = sole_factor(a, Factor::Kind::excess)) return excess(inner->left, inner->right + b);
+  return Extent(combine(Factor::Kind::excess, "excess", a, b, std::max<std::int64_t>(a.least() - b.bound(), 0),
+                        a.bound() - b.least()));
 }
 
 }  // namespace axle

@@ -73,12 +73,8 @@ class DescriptorWriter {
   }
 
   Constant* formulas(const AxleFormula* all, std::int64_t count) {
-    const auto term = [&](const AxleTerm& info) {
-      return record({number(info.coefficient), number(info.factor_count),
-                     array(info.factors, info.factor_count, [&](std::int64_t factor) { return number(factor); })});
-    };
     return array(all, count, [&](const AxleFormula& formula) {
-      return record({number(formula.term_count), array(formula.terms, formula.term_count, term)});
+      return record({number(formula.kind), number(formula.left), number(formula.right)});
     });
   }
 

@@ -76,6 +76,7 @@ class LaunchLowering final : public TileLowering {
     const Value right = evaluate(factor.right);
     if (factor.kind == Kind::min) return arith::MinUIOp::create(b, left, right);
     if (factor.kind == Kind::max) return arith::MaxUIOp::create(b, left, right);
+    if (factor.kind == Kind::excess) return arith::SubIOp::create(b, arith::MaxUIOp::create(b, left, right), right);
     return arith::DivUIOp::create(b, arith::AddIOp::create(b, left, arith::SubIOp::create(b, right, index(1))), right);
   }
 

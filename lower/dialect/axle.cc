@@ -78,7 +78,7 @@ class ExtentParser {
   ParseResult factor(Extent& result, int depth) {
     llvm::StringRef function;
     std::int64_t value = 0;
-    if (failed(parser_.parseOptionalKeyword(&function, {"up_to", "ceil_div", "min", "max"}))) {
+    if (failed(parser_.parseOptionalKeyword(&function, {"up_to", "ceil_div", "min", "max", "excess"}))) {
       if (number(value)) return mlir::failure();
       result = value;
       return mlir::success();
@@ -96,7 +96,10 @@ class ExtentParser {
     Extent b;
     if (sum(a, depth + 1) || parser_.parseComma() || sum(b, depth + 1)) return mlir::failure();
     if (function == "ceil_div" && b.least() == 0) return fail("the divisor may be zero");
-    result = function == "min" ? Extent::min(a, b) : function == "max" ? Extent::max(a, b) : Extent::ceil_div(a, b);
+    result = function == "min"      ? Extent::min(a, b)
+             : function == "max"    ? Extent::max(a, b)
+             : function == "excess" ? Extent::excess(a, b)
+                                    : Extent::ceil_div(a, b);
     return parser_.parseRParen();
   }
 

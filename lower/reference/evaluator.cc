@@ -167,14 +167,23 @@ class Evaluator {
     }
   }
 
-  i64 value_of(const Extent& extent) const {
+  i64 value_of(const Extent::Factor& factor) const {
+    using Kind = Extent::Factor::Kind;
     const std::vector<Extent>& given = function_.dynamic_extents;
+    if (factor.kind == Kind::dynamic)
+      return frame_.extents[std::ranges::find(given, factor.text, &Extent::to_string) - given.begin()];
+    const i64 left = value_of(factor.left);
+    const i64 right = value_of(factor.right);
+    if (factor.kind == Kind::ceil_div) return (left + right - 1) / right;
+    if (factor.kind == Kind::excess) return std::max<i64>(left - right, 0);
+    return factor.kind == Kind::min ? std::min(left, right) : std::max(left, right);
+  }
+
+  i64 value_of(const Extent& extent) const {
     i64 sum = extent.constant();
     for (const Extent::Term& term : extent.terms()) {
       i64 product = term.coefficient;
-      for (const auto& factor : term.factors) {
-        product *= frame_.extents[std::ranges::find(given, factor->text, &Extent::to_string) - given.begin()];
-      }
+      for (const auto& factor : term.factors) product *= value_of(*factor);
       sum += product;
     }
     return sum;

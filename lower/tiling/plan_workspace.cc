@@ -25,13 +25,10 @@ Extent most_in_any_strip(tile::TemporaryOp temporary) {
   const Extent length = loop ? ir::strip_length(loop.getExtent(), static_cast<std::int64_t>(loop.getWidth())) : 0;
   if (length.is_static()) return elements;
   Extent most = elements.constant();
-  const std::vector<Extent> factors = elements.variables();
-  auto factor = factors.begin();
   for (const Extent::Term& term : elements.terms()) {
     Extent product = term.coefficient;
-    for (const auto end = factor + std::ssize(term.factors); factor != end; ++factor)
-      product =
-          product * (llvm::StringRef(factor->to_string()).contains(length.to_string()) ? factor->bound() : *factor);
+    for (const auto& factor : term.factors)
+      product = product * (factor->text.contains(length.to_string()) ? Extent(factor->bound) : Extent(*factor));
     most = most + product;
   }
   return most;

@@ -1,6 +1,7 @@
 // The algebra of extents.
 #include <cstdint>
 #include <limits>
+#include <vector>
 
 #include <axle/extent.h>
 #include <axle/tensor_type.h>
@@ -46,6 +47,17 @@ TEST(Extent, SimplifiesWhereTheRangesDecide) {
   EXPECT_EQ(Extent::max(token, 512), 512);
   EXPECT_EQ(Extent::min(token, 8).bound(), 8);
   EXPECT_EQ(Extent::max(token, 8).least(), 8);
+}
+
+TEST(Extent, DifferencesStopAtZero) {
+  EXPECT_EQ(Extent::excess(7, 2), 5);
+  EXPECT_EQ(Extent::excess(token, 512), 0);
+  EXPECT_EQ(Extent::excess(token + 3, 2), token + 1);
+  EXPECT_EQ(Extent::excess(token + 1, 3), Extent::excess(Extent::excess(token, 1), 1));
+  EXPECT_EQ(Extent::excess(token, 2).least(), 0);
+  EXPECT_EQ(Extent::excess(token, 2).bound(), 510);
+  EXPECT_EQ(Extent::ceil_div(Extent::ceil_div(token, 2), 3), Extent::ceil_div(token, 6));
+  EXPECT_EQ((batch * Extent::ceil_div(Extent::excess(token, 1), 2)).variables(), (std::vector{token, batch}));
 }
 
 TEST(Extent, Prints) {

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#define AXLE_ABI_VERSION 1
+#define AXLE_ABI_VERSION 2
 /* The runtime aligns weights and the workspace to this many bytes. Arguments need only their element's alignment. */
 #define AXLE_ALIGNMENT 256
 /* The width of a packed weight's panels. Every CPU variant's tile divides it, so they all share one copy. */
@@ -80,17 +80,21 @@ typedef struct AxleTensorInfo {
   int64_t flags; /* of AxleWeightFlag */
 } AxleTensorInfo;
 
-/* A number times some of a function's dynamic extents. */
-typedef struct AxleTerm {
-  int64_t coefficient;
-  int64_t factor_count;
-  const int64_t* factors;
-} AxleTerm;
+typedef enum AxleFormulaKind {
+  AXLE_FORMULA_CONSTANT, /* `left` itself */
+  AXLE_FORMULA_SUM,
+  AXLE_FORMULA_PRODUCT,
+  AXLE_FORMULA_CEIL_DIV,
+  AXLE_FORMULA_MIN,
+  AXLE_FORMULA_MAX,
+  AXLE_FORMULA_EXCESS /* the difference, or 0 if that is negative */
+} AxleFormulaKind;
 
-/* An extent that is a sum of terms. */
+/* An extent that is computed from two earlier ones of its function. */
 typedef struct AxleFormula {
-  int64_t term_count;
-  const AxleTerm* terms;
+  int64_t kind; /* AxleFormulaKind */
+  int64_t left;
+  int64_t right;
 } AxleFormula;
 
 /* What a function does with one of the program's state extents. Each field is one of its dynamic extents, or -1. */

@@ -32,7 +32,7 @@ class Extent {
   std::int64_t bound() const;
   // The origin if this is exactly one dynamic extent, else empty.
   std::string_view origin() const;
-  // The factors of all terms, each as an extent. For sums and products of dynamic extents, they all have an origin.
+  // The dynamic extents that this depends on, however deeply.
   std::vector<Extent> variables() const;
   // Extents whose product this is: a static one, and then those that cannot be taken apart.
   std::vector<Extent> factors() const;
@@ -51,12 +51,15 @@ class Extent {
   static Extent ceil_div(const Extent& a, const Extent& b);
   static Extent min(const Extent& a, const Extent& b);
   static Extent max(const Extent& a, const Extent& b);
+  // a - b, or 0 where b is greater.
+  static Extent excess(const Extent& a, const Extent& b);
+  // What a factor stands for.
+  explicit Extent(Factor factor);
 
   // Whether every value is a multiple of n, as far as the coefficients show.
   bool is_multiple_of(std::int64_t n) const;
 
  private:
-  explicit Extent(Factor factor);
   void add(Term term);
   std::int64_t evaluate(std::int64_t Factor::* end) const;
 
@@ -66,7 +69,7 @@ class Extent {
 
 // What a polynomial cannot take apart.
 struct Extent::Factor {
-  enum class Kind : std::uint8_t { dynamic, ceil_div, min, max };
+  enum class Kind : std::uint8_t { dynamic, ceil_div, min, max, excess };
 
   Kind kind = Kind::dynamic;
   std::string origin;
