@@ -87,12 +87,14 @@ add_library(
   gradient/scalar_rules.cc
   gradient/shifts.cc
   gradient/tensor_rules.cc
+  gradient/windows.cc
   import.cc
   passes/chain_dots.cc
   passes/erase_dead_ops.cc
   passes/inline_composites.cc
   passes/insert_checks.cc
   passes/mine_strips.cc
+  passes/pad_windows.cc
   passes/set_precision.cc
   passes/simplify.cc
   passes/tensor_builder.cc

@@ -35,12 +35,14 @@ struct NodeImporter {
     return b.getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(axes));
   }
 
+  mlir::Attribute number(const graph::Full& full) const {
+    if (const auto* real = std::get_if<double>(&full.value)) return b.getF64FloatAttr(*real);
+    return b.getI64IntegerAttr(std::get<std::int64_t>(full.value));
+  }
+
   Value operator()(const graph::Input& op) const { return ir::InputOp::create(b, type, op.name); }
   Value operator()(const graph::Param& op) const { return ir::ParamOp::create(b, type, op.name); }
-  Value operator()(const graph::Full& op) const {
-    if (const auto* real = std::get_if<double>(&op.value)) return ir::FullOp::create(b, type, b.getF64FloatAttr(*real));
-    return ir::FullOp::create(b, type, b.getI64IntegerAttr(std::get<std::int64_t>(op.value)));
-  }
+  Value operator()(const graph::Full& op) const { return ir::FullOp::create(b, type, number(op)); }
   Value operator()(const graph::Constant& op) const { return ir::ConstantOp::create(b, type, op.bytes); }
   Value operator()(graph::Iota /*op*/) const { return ir::IotaOp::create(b, type); }
   Value operator()(const graph::ExtentOf& op) const { return ir::ExtentOp::create(b, type, op.extent); }
@@ -73,6 +75,11 @@ struct NodeImporter {
   }
   Value operator()(const graph::Merge& op) const {
     return ir::MergeOp::create(b, type, operands[0], op.axis, names(op.parts));
+  }
+  Value operator()(const graph::Window& op) const {
+    const auto& [stride, dilation, before, after] = op.slide;
+    return ir::WindowOp::create(b, type, operands[0], op.axis, op.tap, stride, dilation, before, after,
+                                number(op.fill));
   }
   Value operator()(graph::Rename /*op*/) const { return ir::RenameOp::create(b, type, operands[0]); }
   Value operator()(graph::Order /*op*/) const { return ir::OrderOp::create(b, type, operands[0]); }

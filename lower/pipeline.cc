@@ -76,6 +76,7 @@ absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
   passes.add("chain-dots", chain_dots);
   passes.add("simplify", simplify);
   passes.add_cse();
+  passes.add("pad-windows", pad_windows, program);
   passes.add("pack-words", pack_words, program);
   passes.add_cse();
   passes.add("separate-scores", separate_scores);

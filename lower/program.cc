@@ -48,7 +48,8 @@ class Program::Extents {
     if (const auto found = llvm::find(known_, extent); found != known_.end()) return found - known_.begin();
     if (extent.is_static()) return add(extent, {AXLE_FORMULA_CONSTANT, extent.constant(), 0});
     Extent others = extent.constant();
-    for (const Extent::Term& term : extent.terms().subspan(1)) others = others + product(term.coefficient, term.factors);
+    for (const Extent::Term& term : extent.terms().subspan(1))
+      others = others + product(term.coefficient, term.factors);
     const auto& [coefficient, factors] = extent.terms().front();
     if (others != 0) return add(extent, AXLE_FORMULA_SUM, product(coefficient, factors), others);
     const Extent::Factor& factor = *factors.front();
@@ -65,11 +66,16 @@ class Program::Extents {
 
   static AxleFormulaKind formula_kind(Extent::Factor::Kind kind) {
     switch (kind) {
-      case Extent::Factor::Kind::ceil_div: return AXLE_FORMULA_CEIL_DIV;
-      case Extent::Factor::Kind::min: return AXLE_FORMULA_MIN;
-      case Extent::Factor::Kind::max: return AXLE_FORMULA_MAX;
-      case Extent::Factor::Kind::excess: return AXLE_FORMULA_EXCESS;
-      case Extent::Factor::Kind::dynamic: break;
+      case Extent::Factor::Kind::ceil_div:
+        return AXLE_FORMULA_CEIL_DIV;
+      case Extent::Factor::Kind::min:
+        return AXLE_FORMULA_MIN;
+      case Extent::Factor::Kind::max:
+        return AXLE_FORMULA_MAX;
+      case Extent::Factor::Kind::excess:
+        return AXLE_FORMULA_EXCESS;
+      case Extent::Factor::Kind::dynamic:
+        break;
     }
     llvm_unreachable("the verifier lets no extent pass that neither an input nor state gives");
   }

@@ -27,10 +27,10 @@ class Program {
   std::int64_t add_check(mlir::Operation* op);
   // The result is a position in AxleProgram.weights.
   std::int64_t add_constant(const TensorType& type, std::string_view bytes);
-  // Has the runtime cut this axis of a param into panels.
-  void pack_weight(std::int64_t position, std::int64_t axis, bool in_words) {
+  // Has the runtime cut this axis of a param into panels, as these AxleWeightFlag say.
+  void pack_weight(std::int64_t position, std::int64_t axis, std::int64_t flags) {
     weights_[position].paneled = 1 + axis;
-    if (in_words) weights_[position].flags |= AXLE_IN_WORDS;
+    weights_[position].flags |= flags;
   }
   // What these point to must live as long as the program: see keep().
   void add_variant(const AxleVariant& variant);

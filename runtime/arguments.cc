@@ -116,12 +116,18 @@ i64 Arguments::evaluate(const AxleFormula& formula) const {
   const i64 right = extents_[formula.right];
   if (left == unbound || right == unbound) return unbound;
   switch (formula.kind) {
-    case AXLE_FORMULA_SUM: return left + right;
-    case AXLE_FORMULA_PRODUCT: return left * right;
-    case AXLE_FORMULA_CEIL_DIV: return left / right + (left % right != 0 ? 1 : 0);
-    case AXLE_FORMULA_MIN: return std::min(left, right);
-    case AXLE_FORMULA_MAX: return std::max(left, right);
-    default: return std::max<i64>(left - right, 0);
+    case AXLE_FORMULA_SUM:
+      return left + right;
+    case AXLE_FORMULA_PRODUCT:
+      return left * right;
+    case AXLE_FORMULA_CEIL_DIV:
+      return left / right + (left % right != 0 ? 1 : 0);
+    case AXLE_FORMULA_MIN:
+      return std::min(left, right);
+    case AXLE_FORMULA_MAX:
+      return std::max(left, right);
+    default:
+      return std::max<i64>(left - right, 0);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/panels.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -15,6 +16,7 @@ struct Panels {
       : element(size_of(dtype_in(param))), in_words((param.flags & AXLE_IN_WORDS) != 0) {
     for (i64 i = 0; i < param.rank; ++i)
       (i + 1 < param.paneled ? outer : i + 1 > param.paneled ? inner : columns) *= param.axes[i].size;
+    if ((param.flags & AXLE_ROTATED) != 0) rotated = param.axes[param.paneled == 1 ? 1 : 0].size;
     // Words that lie along rows are ordinary elements.
     if (in_words && inner > 1) {
       inner /= word / std::exchange(element, word);
@@ -24,6 +26,12 @@ struct Panels {
 
   i64 count() const { return (columns + AXLE_PANEL - 1) / AXLE_PANEL; }
 
+  // Where a row starts, given its number in row-major order.
+  i64 start_of(i64 panel, i64 row) const {
+    const i64 rest = outer * inner / rotated;
+    return (panel * outer * inner + (rotated > 1 ? row % rest * rotated + row / rest : row)) * AXLE_PANEL;
+  }
+
   // Calls move(row-major offset, packed offset, bytes) for all elements.
   template <i64 Element>
   void for_each(const auto& move) const {
@@ -31,7 +39,7 @@ struct Panels {
       const i64 width = std::min<i64>(AXLE_PANEL, columns - panel * AXLE_PANEL);
       for (i64 o = 0; o < outer; ++o) {
         const i64 first = (o * columns + panel * AXLE_PANEL) * inner;
-        const i64 packed = (panel * outer + o) * inner * AXLE_PANEL;
+        const i64 packed = start_of(panel, o * inner);
         constexpr i64 run = std::max<i64>(word / Element, 1);
         for (i64 j = 0; in_words && j < width; ++j)
           move((first + j) * Element, (packed - o % run * AXLE_PANEL + j * run + o % run) * Element, Element);
@@ -40,9 +48,11 @@ struct Panels {
         constexpr i64 line = 64 / Element;
         for (i64 start = 0; inner > 1 && start < inner; start += line) {
           const i64 end = std::min(start + line, inner);
+          std::array<i64, line> rows = {};
+          for (i64 i = start; i < end; ++i) rows[i - start] = start_of(panel, o * inner + i);
           for (i64 j = 0; j < width; ++j) {
             for (i64 i = start; i < end; ++i)
-              move((first + j * inner + i) * Element, (packed + i * AXLE_PANEL + j) * Element, Element);
+              move((first + j * inner + i) * Element, (rows[i - start] + j) * Element, Element);
           }
         }
       }
@@ -64,6 +74,7 @@ struct Panels {
   i64 outer = 1;
   i64 columns = 1;
   i64 inner = 1;
+  i64 rotated = 1;
 };
 
 }  // namespace

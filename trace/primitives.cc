@@ -8,6 +8,7 @@
 #include <axle/detail/record.h>
 #include <axle/infer.h>
 #include <axle/rules.h>
+#include <axle/window.h>
 
 #include "leaves.h"
 #include "recorder.h"
@@ -165,6 +166,23 @@ Value split(const Call& call, Value x, std::string_view axis, const DimList& par
 Value merge(const Call& call, Value x, std::string_view axis, const AxisList& parts) {
   return current_recorder().add(call, graph::Merge{std::string(axis), {parts.items.begin(), parts.items.end()}},
                                 {&x, 1}, infer_merge(x.type(), axis, parts.items));
+}
+
+Value window(const Call& call, Value x, std::string_view axis, const Dim& tap, const WindowOptions& options) {
+  Recorder& recorder = current_recorder();
+  const TensorType type = x.type();
+  const Slide slide = {options.stride, options.dilation, options.padding,
+                       options.padding_after.value_or(options.padding)};
+  const Inferred result = infer_window(type, axis, tap, slide);
+  if (!recorder.accepts(call, {&x, 1}) || !recorder.passes(call, result)) return {};
+  if (type.find(axis)->size() > 0 && std::get<TensorType>(result).find(axis)->size() == 0) {
+    recorder.fail(call, {ErrorKind::InvalidExtent,
+                         absl::StrFormat("a window over %d elements is longer than axis '%s' with its padding; given "
+                                         "%s; take fewer taps, or pad more",
+                                         slide.span(tap.size()), std::string(axis), type.to_string())});
+  }
+  const std::optional<graph::Full> fill = fit_or_fail(call, options.fill, type.dtype);
+  return fill ? recorder.add(call, graph::Window{std::string(axis), tap.name, slide, *fill}, {&x, 1}, result) : Value();
 }
 
 Value rename(const Call& call, Value x, std::string_view from, std::string_view to) {

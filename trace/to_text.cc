@@ -52,6 +52,13 @@ struct Spell {
   Spelling operator()(const graph::Slice& op) const { return {"slice", {op.axis}}; }
   Spelling operator()(const graph::Split& op) const { return {"split", {op.axis, absl::StrJoin(op.parts, ", ")}}; }
   Spelling operator()(const graph::Merge& op) const { return {"merge", {op.axis, absl::StrJoin(op.parts, ", ")}}; }
+  Spelling operator()(const graph::Window& op) const {
+    const auto& [stride, dilation, before, after] = op.slide;
+    return {"window",
+            {op.axis, op.tap, absl::StrCat("stride = ", stride), absl::StrCat("padding = ", before),
+             absl::StrCat("padding_after = ", after), absl::StrCat("dilation = ", dilation),
+             "fill = " + (*this)(op.fill).attributes[0]}};
+  }
   Spelling operator()(const graph::Rename& /*op*/) const { return {"rename"}; }
   Spelling operator()(const graph::Order& /*op*/) const { return {"order"}; }
   Spelling operator()(const graph::Broadcast& /*op*/) const { return {"broadcast"}; }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <iterator>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -243,6 +244,34 @@ Inferred infer_concat(std::string_view axis, Operands parts) {
     }
   }
   return with_extents(rules::concat(axis, signatures), parts, dims);
+}
+
+Extent window_count(const Extent& length, std::int64_t taps, const Slide& slide) {
+  return Extent::ceil_div(Extent::excess(length + slide.before + slide.after + 1, slide.span(taps)), slide.stride);
+}
+
+Inferred infer_window(const TensorType& x, std::string_view axis, const Dim& tap, const Slide& slide) {
+  const rules::Verdict verdict = rules::window(signature_of(x), axis, tap.name);
+  if (verdict.violation) return error(*verdict.violation, {&x, 1});
+  if (!tap.extent.is_static() || tap.size() < 1) {
+    return error(ErrorKind::InvalidExtent, "the taps are " + to_string(tap), {}, "give a static extent of 1 or more");
+  }
+  if (auto failure = check_dim(tap)) return *std::move(failure);
+  for (const auto& [name, value, least] : {std::tuple{"stride", slide.stride, 1},
+                                           {"dilation", slide.dilation, 1},
+                                           {"padding", slide.before, 0},
+                                           {"padding_after", slide.after, 0}}) {
+    if (value >= least && value <= limits::extent) continue;
+    return error(ErrorKind::InvalidArgument, std::string(name) + " is " + std::to_string(value), {},
+                 "give a number from " + std::to_string(least) + " to " + std::to_string(limits::extent));
+  }
+  TensorType type = x;
+  Extent& extent = std::ranges::find(type.dims, axis, &Dim::name)->extent;
+  extent = extent + slide.before + slide.after;
+  if (Inferred padded = within_limits(type); std::holds_alternative<TypeError>(padded)) return padded;
+  extent = window_count(x.find(axis)->extent, tap.size(), slide);
+  type.dims.push_back(tap);
+  return within_limits(std::move(type));
 }
 
 Inferred infer_grad(const TensorType& loss, const TensorType& x) {

@@ -182,6 +182,20 @@ class Axle_PartsOp<string mnemonic> : Axle_ValueOp<mnemonic> {
 def Axle_SplitOp : Axle_PartsOp<"split">;
 def Axle_MergeOp : Axle_PartsOp<"merge">;
 
+def Axle_WindowOp : Axle_ValueOp<"window"> {
+  let summary = "appends `tap`, as a Slide has it; `fill` is a number as in axle.full";
+  let arguments = (ins Axle_Tensor:$input, StrAttr:$axis, StrAttr:$tap, I64Attr:$stride, I64Attr:$dilation,
+                       I64Attr:$before, I64Attr:$after, AnyAttrOf<[F64Attr, I64Attr]>:$fill);
+  let assemblyFormat = [{
+    $input `along` $axis `by` $stride `taps` $tap `by` $dilation `padding` $before `,` $after `of` `(` $fill `)`
+    attr-dict `:` functional-type($input, $result)
+  }];
+  let extraClassDeclaration = [{
+    Slide slide() { return {getStrideAttr().getInt(), getDilationAttr().getInt(), getBeforeAttr().getInt(),
+                            getAfterAttr().getInt()}; }
+  }];
+}
+
 class Axle_ViewOp<string mnemonic> : Axle_ValueOp<mnemonic> {
   let arguments = (ins Axle_Tensor:$input);
   let assemblyFormat = "$input attr-dict `:` functional-type($input, $result)";
@@ -232,6 +246,13 @@ def Axle_ExpDotOp : Axle_Op<"exp_dot", [Pure, AllTypesMatch<["shift", "sum", "we
   let arguments = (ins Axle_Tensor:$input, Axle_Tensor:$values, StrArrayAttr:$axes);
   let results = (outs Axle_Tensor:$shift, Axle_Tensor:$sum, Axle_Tensor:$weighted);
   let assemblyFormat = "$input `,` $values `over` $axes attr-dict `:` type(operands) `->` qualified(type($sum))";
+}
+
+def Axle_PadOp : Axle_ValueOp<"pad"> {
+  let summary = "`fill` with the input in the place of its elements from `starts` on along `axes`";
+  let arguments = (ins Axle_Tensor:$fill, Axle_Tensor:$input, StrArrayAttr:$axes, DenseI64ArrayAttr:$starts);
+  let assemblyFormat = "$input `into` $fill $starts `along` $axes attr-dict `:` functional-type(operands, $result)";
+  let hasVerifier = 0;
 }
 
 def Axle_PackOp : Axle_ValueOp<"pack"> {

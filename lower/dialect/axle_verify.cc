@@ -151,6 +151,12 @@ LogicalResult MergeOp::verify() {
   return gives(*this, infer_merge(type_of(getInput()), getAxis(), names_in(getParts())));
 }
 
+LogicalResult WindowOp::verify() {
+  if (!is_representable(getFill(), type_of(*this).dtype))
+    return emitOpError("DTypeMismatch: the fill is no ") << name_of(type_of(*this).dtype);
+  return gives(*this, infer_window(type_of(getInput()), getAxis(), dim_named(type_of(*this), getTap()), slide()));
+}
+
 LogicalResult RenameOp::verify() {
   const TensorType& input = type_of(getInput());
   const std::vector<Dim> from = dims_not_in(input, type_of(*this));
@@ -217,7 +223,7 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
   llvm::StringSet<> updated;
   const auto verify_op = [&](Operation* op) -> LogicalResult {
     if (!mlir::isa<AxleDialect>(op->getDialect()) ||
-        mlir::isa<CheckOp, ExpSumOp, ExpDotOp, StripsOp, PackOp, WordDotOp>(op)) {
+        mlir::isa<CheckOp, ExpSumOp, ExpDotOp, StripsOp, PadOp, PackOp, WordDotOp>(op)) {
       return op->emitOpError("cannot be written in a model");
     }
     if (mlir::isa<InputOp, OutputOp>(op)) {

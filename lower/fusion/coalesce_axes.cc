@@ -1,4 +1,4 @@
-#include "lower/dialect/tile.h"
+#include "lower/dialect/tile_builder.h"
 #include "lower/fusion/fusion.h"
 #include "lower/tiling/nest.h"
 
@@ -21,8 +21,27 @@ bool join(tile::AxisOp outer, tile::AxisOp inner) {
   const auto allows = [&](mlir::Operation* user) { return is_contiguous(user, outer, inner); };
   if (outer == inner || !llvm::all_of(outer->getUsers(), allows) || !llvm::all_of(inner->getUsers(), allows))
     return false;
-  for (mlir::Operation* user : llvm::to_vector(outer->getUsers())) {
-    if (auto fold = mlir::dyn_cast<tile::FoldOp>(user)) {
+  join_axes(outer, inner);
+  return true;
+}
+
+}  // namespace
+
+void join_axes(tile::AxisOp outer, tile::AxisOp inner) {
+  tile::Builder b(inner.getLoc(), inner.getContext());
+  b.setInsertionPointAfter(inner);
+  llvm::SetVector<mlir::Operation*> users;
+  for (tile::AxisOp axis : {outer, inner}) users.insert_range(axis->getUsers());
+  std::optional<std::array<mlir::Value, 2>> digits;
+  for (mlir::Operation* user : users) {
+    if (!is_contiguous(user, outer, inner)) {
+      if (!digits) {
+        const mlir::Value length = b.extent(inner.getExtent());
+        digits = {b.map(ScalarOp::divide, {inner, length}), b.map(ScalarOp::remainder, {inner, length})};
+      }
+      user->replaceUsesOfWith(outer, (*digits)[0]);
+      user->replaceUsesOfWith(inner, (*digits)[1]);
+    } else if (auto fold = mlir::dyn_cast<tile::FoldOp>(user)) {
       fold.getAxesMutable().erase(llvm::find(fold.getAxes(), outer.getResult()) - fold.getAxes().begin());
     } else {
       Access(user).erase_index(outer);
@@ -31,10 +50,7 @@ bool join(tile::AxisOp outer, tile::AxisOp inner) {
   inner.setName((outer.getName() + "_" + inner.getName()).str());
   inner.setExtent(outer.getExtent() * inner.getExtent());
   outer.erase();
-  return true;
 }
-
-}  // namespace
 
 void coalesce_axes(mlir::ModuleOp module) {
   module.walk([](tile::NestOp nest) {

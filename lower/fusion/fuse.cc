@@ -28,6 +28,8 @@ struct Storage {
   std::optional<std::size_t> paneled = std::nullopt;
   // If so, how many elements along the other axis stay together.
   std::int64_t word = 1;
+  // As by AXLE_ROTATED.
+  bool is_rotated = false;
 };
 
 // The sum of indices times strides.
@@ -36,6 +38,11 @@ struct Address {
     if (tile::known_integer(index) == 0) return;
     indices.push_back(index);
     strides.push_back(ir::ExtentAttr::get(index.getContext(), stride));
+  }
+
+  void add(const Address& other) {
+    indices.append(other.indices);
+    strides.append(other.strides);
   }
 
   llvm::SmallVector<Value> indices;
@@ -47,6 +54,11 @@ using StorageMap = llvm::DenseMap<Value, llvm::SmallVector<Storage, 1>>;
 int index_along(Value value, const Position& position, std::string_view axis) {
   const TensorType& type = ir::type_of(value);
   return position[type.find(axis) - type.dims.data()];
+}
+
+Extent stride_along(const TensorType& layout, std::string_view axis) {
+  const std::vector<Dim>& dims = layout.dims;
+  return TensorType{DType::u8, {dims.begin() + (layout.find(axis) - dims.data()) + 1, dims.end()}}.element_count();
 }
 
 class NestWriter {
@@ -83,15 +95,36 @@ class NestWriter {
     }
     return llvm::map_to_vector(targets, [&](const Storage& target) {
       // The shift is a term of its own, so that the access stays contiguous along the axis.
-      const std::vector<Dim>& dims = target.layout->dims;
-      const std::vector<Dim> inner(dims.begin() + (target.layout->find(piece.axis) - dims.data()) + 1, dims.end());
       Address place;
-      place.add(shift, TensorType{DType::u8, inner}.element_count());
-      const Address within = address(piece.value, position, target);
-      place.indices.append(within.indices);
-      place.strides.append(within.strides);
+      place.add(shift, stride_along(*target.layout, piece.axis));
+      place.add(address(piece.value, position, target));
       return write(computed, target, place);
     });
+  }
+
+  void store_interior(ir::PadOp pad, const Position& position) {
+    const Value computed = element(pad.getInput(), position);
+    const Storage& target = storage_.at(pad).front();
+    Extent shift = 0;
+    for (const auto [axis, start] : llvm::zip(ir::names_in(pad.getAxes()), pad.getStarts()))
+      shift = shift + stride_along(*target.layout, axis) * start;
+    Address place;
+    place.add(b_.integer(1), shift);
+    place.add(address(pad.getInput(), position, target));
+    write(computed, target, place);
+  }
+
+  void store_border(ir::PadOp pad, const Position& position) {
+    const Value fill = element(pad.getFill(), position);
+    Value is_inside;
+    for (const auto [axis, start] : llvm::zip(ir::names_in(pad.getAxes()), pad.getStarts())) {
+      const Value along = index(index_along(pad.getFill(), position, axis));
+      const Value end = b_.extent(ir::dim_named(ir::type_of(pad.getInput()), axis).extent + start);
+      is_inside = b_.both(is_inside, b_.map(ScalarOp::greater_equal, {along, b_.integer(start)}));
+      is_inside = b_.both(is_inside, b_.map(ScalarOp::less, {along, end}));
+    }
+    const Storage& target = storage_.at(pad).front();
+    write(fill, target, address(pad.getFill(), position, target), b_.map(ScalarOp::logical_not, is_inside));
   }
 
   // Puts a strip in its place among the loop's results, or adds it to the sum so far.
@@ -129,8 +162,8 @@ class NestWriter {
                                 b_.getArrayAttr(place.strides));
   }
 
-  tile::WriteOp write(Value value, const Storage& to, const Address& place) {
-    return tile::WriteOp::create(b_, value, to.buffer, place.indices, b_.getArrayAttr(place.strides), Value());
+  tile::WriteOp write(Value value, const Storage& to, const Address& place, Value condition = {}) {
+    return tile::WriteOp::create(b_, value, to.buffer, place.indices, b_.getArrayAttr(place.strides), condition);
   }
 
   Value variable(int number) {
@@ -187,6 +220,10 @@ class NestWriter {
     if (run) start.terms.pop_back();
     in_layout.erase(in_layout.begin() + axis);
     dims.erase(dims.begin() + axis);
+    if (storage.is_rotated) {
+      std::ranges::rotate(in_layout, in_layout.begin() + 1);
+      std::ranges::rotate(dims, dims.begin() + 1);
+    }
     const Extent rows = TensorType{DType::u8, dims}.element_count();
     const bool starts_panel = run && is_multiple_of(start, AXLE_PANEL);
     if (starts_panel) add_terms(address, start, rows);
@@ -315,7 +352,8 @@ void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, St
       const TensorType& layout = ir::type_of(param).dtype == stored.dtype ? stored : ir::type_of(param);
       storage[param].push_back({weight_buffer(b, layout.dtype, weights.position_of(param.getName()), param.getName()),
                                 &layout, false, weights.paneled_axis_of(param),
-                                weights.is_in_words(param) ? 4 / size_of(layout.dtype) : 1});
+                                weights.has_flag(param, AXLE_IN_WORDS) ? 4 / size_of(layout.dtype) : 1,
+                                weights.has_flag(param, AXLE_ROTATED)});
     } else if (auto update = mlir::dyn_cast<ir::UpdateOp>(op)) {
       const TensorType& layout = weights.layout_of(update.getName());
       storage[update.getValue()].push_back({b.temporary(layout.dtype, layout.element_count()), &layout});
@@ -450,6 +488,10 @@ void fuse_function(ir::FuncOp function, std::vector<Group>& groups, Weights& wei
       if (mlir::isa<ir::YieldOp>(op))
         writer.collect(group.loop, op->getOperand(group.piece), position,
                        storage.at(group.loop.getResult(group.piece)));
+      if (auto pad = mlir::dyn_cast<ir::PadOp>(op)) {
+        group.piece == 0 ? writer.store_border(pad, position) : writer.store_interior(pad, position);
+        continue;
+      }
       if (has_pieces(op)) {
         const auto writes = writer.store(pieces_of(op)[group.piece], position, storage.at(op->getResult(0)));
         if (group.piece == 0 && is_read_whole(op->getOperand(0), group)) copies.append(writes);

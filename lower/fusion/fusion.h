@@ -1,7 +1,7 @@
 // From whole tensors to loop nests.
 #pragma once
 
-#include "lower/dialect/axle.h"
+#include "lower/dialect/tile.h"
 #include "lower/program.h"
 
 namespace axle::lower {
@@ -13,6 +13,8 @@ void fuse(mlir::ModuleOp module, Program& program);
 // Joins two axes of a nest into one wherever every access is contiguous across both, so that short rows make one long
 // loop.
 void coalesce_axes(mlir::ModuleOp module);
+// Makes `inner` run through both. What is not contiguous across them takes its quotient and remainder.
+void join_axes(tile::AxisOp outer, tile::AxisOp inner);
 
 // Needs simplified IR. On a CPU, makes an axle.word_dot of each dot of bf16 or i8 that gains by it, and has the runtime
 // pack its weight. On a GPU, does so only for dots of scaled levels, which keeps those apart from their steps.

@@ -32,6 +32,11 @@ llvm::SmallVector<Position> Group::find_operand_positions(mlir::Operation* op, c
   if (auto split = mlir::dyn_cast<ir::SplitOp>(op)) {
     const std::vector<Dim> parts = ir::dims_named(result, split.getParts());
     at[split.getAxis()] = add_index(row_major(along(parts), parts), *input.find(split.getAxis()));
+  } else if (auto window = mlir::dyn_cast<ir::WindowOp>(op)) {
+    Index index;
+    add_multiple(index, indices[at.at(window.getAxis())], window.slide().stride);
+    add_multiple(index, indices[at.at(window.getTap())], window.slide().dilation);
+    if (window.slide().stride > 1 || result.find(window.getTap())->extent != 1) at[window.getAxis()] = add_index(index);
   } else if (auto merge = mlir::dyn_cast<ir::MergeOp>(op)) {
     const Position parts = take_apart(at.at(merge.getAxis()), ir::dims_named(input, merge.getParts()));
     for (const auto [name, index] : llvm::zip(ir::names_in(merge.getParts()), parts)) at[name] = index;
@@ -62,7 +67,9 @@ int Group::displaced(int along, const Extent& length, mlir::Value start, const P
 
 bool is_view(mlir::Operation* op) { return mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp>(op); }
 
-bool is_reindexing(mlir::Operation* op) { return mlir::isa<ir::GatherOp, ir::SliceOp, ir::SplitOp, ir::MergeOp>(op); }
+bool is_reindexing(mlir::Operation* op) {
+  return mlir::isa<ir::GatherOp, ir::SliceOp, ir::SplitOp, ir::MergeOp, ir::WindowOp>(op);
+}
 
 bool is_serial(mlir::Operation* op) { return mlir::isa<ir::ScatterOp, ir::CumsumOp, ir::TopKOp>(op); }
 

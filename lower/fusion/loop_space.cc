@@ -22,12 +22,12 @@ std::optional<Extent> exact_quotient(const Extent& a, const Extent& b) {
   return llvm::product_of(llvm::drop_begin(factors), Extent(factors[0].constant() / divisors[0].constant()));
 }
 
+}  // namespace
+
 void add_multiple(Index& sum, const Index& part, const Extent& factor) {
   for (const Index::Term& term : part.terms) sum.terms.push_back({term.variable, term.stride * factor});
   sum.offset = sum.offset + part.offset * factor;
 }
-
-}  // namespace
 
 bool is_multiple_of(const Index& index, std::int64_t n) {
   return index.offset.is_multiple_of(n) &&

@@ -56,6 +56,7 @@ struct Index {
   std::vector<Dim> axes = {};
 };
 
+void add_multiple(Index& sum, const Index& part, const Extent& factor);
 bool is_multiple_of(const Index& index, std::int64_t n);
 
 class LoopSpace {

@@ -29,6 +29,7 @@ std::vector<Piece> pieces_of(Operation* op) {
   if (auto write = mlir::dyn_cast<ir::WriteOp>(op)) {
     return {{write.getInput(), write.getAxis()}, {write.getPart(), write.getAxis(), 0, write.getStart()}};
   }
+  if (auto pad = mlir::dyn_cast<ir::PadOp>(op)) return {{pad.getFill()}, {pad.getInput()}};
   auto concat = mlir::cast<ir::ConcatOp>(op);
   std::vector<Piece> pieces;
   Extent offset = 0;

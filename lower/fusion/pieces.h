@@ -1,4 +1,4 @@
-// A write or a concat is never computed where it is read. It is put together in memory, one nest for each piece.
+// A write, a concat or a pad is never computed where it is read. It is put together in memory, one nest for each piece.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,8 @@
 
 namespace axle::lower {
 
-// An operand, which goes to `offset` plus `start` along the axis. Later pieces overwrite earlier ones.
+// An operand, which goes to `offset` plus `start` along the axis. Later pieces overwrite earlier ones. The
+// two of a pad have no axis: the op says where they go.
 struct Piece {
   mlir::Value value;
   llvm::StringRef axis = {};
@@ -15,7 +16,7 @@ struct Piece {
   mlir::Value start = {};
 };
 
-inline bool has_pieces(mlir::Operation* op) { return mlir::isa<ir::WriteOp, ir::ConcatOp>(op); }
+inline bool has_pieces(mlir::Operation* op) { return mlir::isa<ir::WriteOp, ir::ConcatOp, ir::PadOp>(op); }
 std::vector<Piece> pieces_of(mlir::Operation* op);
 
 // A nest cannot write a piece into a weight while it reads that weight elsewhere, so this stores such pieces first.

@@ -289,7 +289,7 @@ class Planner {
     if (is_reduction(op))
       return demands.empty() || (demands.size() == 1 && repeats <= 0 && fits_reduction(op, demands[0]));
     // Storing their operand instead is as good, and serves its other users too.
-    if (mlir::isa<ir::SplitOp, ir::MergeOp>(op)) return true;
+    if (mlir::isa<ir::SplitOp, ir::MergeOp, ir::WindowOp>(op)) return true;
     const double cost = cones_.lookup(op).cost;
     return (cost - reload_cost) * std::max(repeats, 0.0) <= store_cost * size + (cost <= cheap_cost ? launch_cost : 0);
   }
@@ -396,7 +396,7 @@ class Planner {
       const bool is_reused =
           mlir::isa<ir::DotOp, ir::WordDotOp>(op)
               ? group.points(group.loops_of(demand.position) & ~group.loops_of(position)) >= many_uses
-              : demand.is_reused && (is_view(op) || mlir::isa<ir::SplitOp, ir::MergeOp>(op));
+              : demand.is_reused && (is_view(op) || mlir::isa<ir::SplitOp, ir::MergeOp, ir::WindowOp>(op));
       // The operand of a dot counts as computed once for each of its own elements, as it is when it is packed.
       ask(operand, {demand.group, position, is_reduction(op) ? group.loops_of(position) : scope,
                     demand.is_in_sweep || is_reduction(op), is_reused});

@@ -34,8 +34,8 @@ void Weights::pack_for(const std::vector<Group>& groups) {
   }
 }
 
-bool Weights::is_in_words(ir::ParamOp param) const {
-  return (program_.get().weights[position_of(param)].flags & AXLE_IN_WORDS) != 0;
+bool Weights::has_flag(ir::ParamOp param, AxleWeightFlag flag) const {
+  return (program_.get().weights[position_of(param)].flags & flag) != 0;
 }
 
 bool Weights::pack(mlir::Value operand, mlir::Value other, bool in_words) {
@@ -50,8 +50,13 @@ bool Weights::pack(mlir::Value operand, mlir::Value other, bool in_words) {
   const TensorType& type = ir::type_of(param);
   const std::size_t axis = type.find(columns.front().name) - type.dims.data();
   if (in_words && type.dims.size() != 2) return false;
-  if (!paneled_axis_of(param)) program_.pack_weight(position_of(param), static_cast<std::int64_t>(axis), in_words);
-  return !in_words || (is_in_words(param) && paneled_axis_of(param) == axis);
+  // A filter's channels go innermost, where a dot leaves those of its result, unless they are fewer than its taps.
+  const std::vector<Dim> others = ir::dims_not_in(type, {type.dtype, columns});
+  const bool rotates = has_overlapping_windows(other) && others.size() > 1 &&
+                       std::ranges::max_element(others, {}, &Dim::size) == others.begin();
+  const std::int64_t flags = in_words ? AXLE_IN_WORDS : rotates ? AXLE_ROTATED : 0;
+  if (!paneled_axis_of(param)) program_.pack_weight(position_of(param), static_cast<std::int64_t>(axis), flags);
+  return !in_words || (has_flag(param, AXLE_IN_WORDS) && paneled_axis_of(param) == axis);
 }
 
 }  // namespace axle::lower

@@ -28,7 +28,7 @@ class Weights {
   // State lies at its bounds, so its elements keep their places as its extents change.
   const TensorType& layout_of(llvm::StringRef name) const { return params_.at(name).second; }
   std::optional<std::size_t> paneled_axis_of(ir::ParamOp param) const;
-  bool is_in_words(ir::ParamOp param) const;
+  bool has_flag(ir::ParamOp param, AxleWeightFlag flag) const;
 
  private:
   Program& program_;

@@ -88,7 +88,11 @@ class BackwardSweep {
     if (op->getNumOperands() > 0 && (pass_through_shares(b, op, g) || pass_through_curve(b, op, g))) return;
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       if (!on_path_.contains(operand.get().getDefiningOp())) continue;
-      if (const Value term = tensor_rule(b, operand, g)) terms_[operand.get()].push_back(term);
+      if (const std::optional<Term> past = convolution_rule(b, operand, g, inputs_)) {
+        terms_[past->x].push_back(past->value);
+      } else if (const Value term = tensor_rule(b, operand, g)) {
+        terms_[operand.get()].push_back(term);
+      }
     }
   }
 

@@ -120,6 +120,7 @@ struct Rules {
 
   Value operator()(ir::SplitOp op) const { return b.create<ir::MergeOp>(x.getType(), g, op.getAxis(), op.getParts()); }
   Value operator()(ir::MergeOp op) const { return b.create<ir::SplitOp>(x.getType(), g, op.getAxis(), op.getParts()); }
+  Value operator()(ir::WindowOp op) const { return window_rule(b, op, g); }
   Value operator()(ir::RenameOp /*op*/) const { return b.create<ir::RenameOp>(x.getType(), g); }
   Value operator()(ir::OrderOp /*op*/) const { return g; }
   Value operator()(ir::MapOp op) const { return scalar_rule(b, op, number, g); }
@@ -130,7 +131,7 @@ struct Rules {
 Value tensor_rule(TensorBuilder& b, mlir::OpOperand& operand, Value g) {
   return llvm::TypeSwitch<mlir::Operation*, Value>(operand.getOwner())
       .Case<ir::MapOp, ir::BroadcastOp, ir::ReduceOp, ir::DotOp, ir::GatherOp, ir::SliceOp, ir::ScatterOp, ir::CumsumOp,
-            ir::WriteOp, ir::ConcatOp, ir::SplitOp, ir::MergeOp, ir::RenameOp, ir::OrderOp>(
+            ir::WriteOp, ir::ConcatOp, ir::SplitOp, ir::MergeOp, ir::WindowOp, ir::RenameOp, ir::OrderOp>(
           Rules{b, operand.get(), operand.getOperandNumber(), g})
       .Default([](mlir::Operation* op) -> Value {
         llvm::reportFatalInternalError("axle: no derivative for " + op->getName().getStringRef());

@@ -40,6 +40,9 @@ void chain_dots(mlir::ModuleOp module);
 // Gives each axle.exp_dot scores that nothing else uses. Merging common subexpressions would undo that.
 void separate_scores(mlir::ModuleOp module);
 
+// Needs simplified IR. Guarantees that no window has padding, and that a dot finds overlapping windows over memory.
+void pad_windows(mlir::ModuleOp module, const Program& program);
+
 // Needs chained dots, simplified again and without dead ops. Puts loops over strips of rows around oversized dots whose
 // results only reductions and other dots need, so that no more than a strip of them is ever stored.
 void mine_strips(mlir::ModuleOp module, const Program& program);

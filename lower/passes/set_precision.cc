@@ -207,6 +207,8 @@ class Quantiser {
 
   bool quantise(ir::DotOp dot, unsigned side) {
     const Value operand = dot->getOperand(side);
+    // Each window would have levels of its own, to be stored.
+    if (has_overlapping_windows(dot->getOperand(1 - side))) return false;
     std::vector<Dim> columns = summed_by(dot);
     ir::ParamOp param = ir::type_of(dot).dtype == DType::f64 ? nullptr : param_behind(operand, columns);
     const Parts* parts = param ? find(param, columns, /*is_summed=*/true) : nullptr;

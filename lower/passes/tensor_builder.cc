@@ -25,6 +25,12 @@ bool rename_axes(std::vector<Dim>& axes, Value from, Value to) {
   return false;
 }
 
+ir::WindowOp window_behind(Value value) {
+  mlir::Operation* op = behind_views(value);
+  while (op->getNumResults() == 1 && match_map(op->getResult(0), ScalarOp::cast)) op = behind_views(op->getOperand(0));
+  return mlir::dyn_cast<ir::WindowOp>(op);
+}
+
 }  // namespace
 
 mlir::ArrayAttr TensorBuilder::names_of(const std::vector<Dim>& dims) const {
@@ -41,9 +47,13 @@ Value TensorBuilder::cast(Value x, DType dtype) {
   return create<ir::MapOp>(type(dtype, ir::type_of(x).dims), ScalarOp::cast, x);
 }
 
+mlir::Attribute TensorBuilder::number(DType dtype, double value) const {
+  if (is_float(dtype)) return b_.getF64FloatAttr(value);
+  return b_.getI64IntegerAttr(static_cast<std::int64_t>(value));
+}
+
 Value TensorBuilder::full(DType dtype, const std::vector<Dim>& dims, double value) {
-  if (is_float(dtype)) return create<ir::FullOp>(type(dtype, dims), b_.getF64FloatAttr(value));
-  return create<ir::FullOp>(type(dtype, dims), b_.getI64IntegerAttr(static_cast<std::int64_t>(value)));
+  return create<ir::FullOp>(type(dtype, dims), number(dtype, value));
 }
 
 Value TensorBuilder::broadcast(Value x, const std::vector<Dim>& dims) {
@@ -88,6 +98,15 @@ mlir::Operation* behind_views(Value value) {
   while (mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp, ir::SplitOp, ir::MergeOp>(op))
     op = op->getOperand(0).getDefiningOp();
   return op;
+}
+
+bool is_windowed(Value value) { return window_behind(value) != nullptr; }
+
+bool has_overlapping_windows(Value value) {
+  for (ir::WindowOp op = window_behind(value); op; op = window_behind(op.getInput())) {
+    if (op.slide().span(ir::dim_named(ir::type_of(op), op.getTap()).size()) > op.slide().stride) return true;
+  }
+  return false;
 }
 
 ir::ParamOp param_behind(Value value, std::vector<Dim>& axes) {

@@ -32,6 +32,8 @@ class TensorBuilder {
   mlir::Value cast(mlir::Value x, DType dtype);
   mlir::Value compare(ScalarOp op, mlir::Value x, double value) { return map(op, {x, full_like(x, value)}); }
 
+  // As axle.full holds it.
+  mlir::Attribute number(DType dtype, double value) const;
   mlir::Value full(DType dtype, const std::vector<Dim>& dims, double value);
   mlir::Value full_like(mlir::Value x, double value) { return full(ir::type_of(x).dtype, ir::type_of(x).dims, value); }
   mlir::Value extent(const Extent& extent) { return create<ir::ExtentOp>(type(DType::i32, {}), extent); }
@@ -60,6 +62,11 @@ ir::MapOp match_map(mlir::Value value, ScalarOp kind);
 mlir::Value without_broadcast(mlir::Value value);
 // The op that gives the elements of `value`, which views only move or repeat.
 mlir::Operation* behind_views(mlir::Value value);
+
+// Whether the value is a window, but for views and casts.
+bool is_windowed(mlir::Value value);
+// Whether it is, and holds some element of what it slides over more than once.
+bool has_overlapping_windows(mlir::Value value);
 
 // The param that the value is but for names, order and type, or null. `axes` of the value get the param's names.
 ir::ParamOp param_behind(mlir::Value value, std::vector<Dim>& axes);

@@ -280,6 +280,18 @@ class Evaluator {
     return tabulate([&](i64) { return reader.next(); });
   }
 
+  Array compute(const graph::Window& op) const {
+    const Axis along = axis_of(operand(0).shape, op.axis);
+    const Shape others = laid_over(shape(), replacing(operand(0).shape, op.axis, {}));
+    const Shape steps = laid_over(shape(), {{op.axis, 0, op.slide.stride}, {op.tap, 0, op.slide.dilation}});
+    const Number fill = compute(op.fill).data->front();
+    return tabulate([&](i64 i) {
+      const i64 position = offset_of(steps, i) - op.slide.before;
+      if (position < 0 || position >= along.size) return fill;
+      return (*operand(0).data)[offset_of(others, i) + position * along.stride];
+    });
+  }
+
   Array compute(const graph::Map& map) const {
     std::vector<Reader> readers;
     readers.reserve(step_->operands.size());

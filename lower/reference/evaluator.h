@@ -25,7 +25,7 @@ struct Step {
   using Op =
       std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
                    graph::Reduce, graph::Dot, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK, graph::Write,
-                   graph::Concat, graph::Slice, graph::Split, graph::Merge, graph::Rename, Arrange>;
+                   graph::Concat, graph::Slice, graph::Split, graph::Merge, graph::Window, graph::Rename, Arrange>;
 
   Op op;
   // Positions of earlier steps.

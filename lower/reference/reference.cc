@@ -16,9 +16,9 @@ namespace axle::lower {
 namespace reference {
 namespace {
 
-graph::Full read_full(ir::FullOp op) {
-  if (auto real = mlir::dyn_cast<mlir::FloatAttr>(op.getValue())) return {real.getValueAsDouble()};
-  return {mlir::cast<mlir::IntegerAttr>(op.getValue()).getInt()};
+graph::Full read_full(mlir::Attribute number) {
+  if (auto real = mlir::dyn_cast<mlir::FloatAttr>(number)) return {real.getValueAsDouble()};
+  return {mlir::cast<mlir::IntegerAttr>(number).getInt()};
 }
 
 std::vector<std::string> read_names(mlir::ArrayAttr axes) {
@@ -79,7 +79,7 @@ class LoadedProgram {
     return llvm::TypeSwitch<mlir::Operation*, Step::Op>(&source)
         .Case([&](ir::InputOp) { return Argument{function.input_count++}; })
         .Case([&](ir::ParamOp op) { return Weight{weights_.at(op.getName())}; })
-        .Case([](ir::FullOp op) { return read_full(op); })
+        .Case([](ir::FullOp op) { return read_full(op.getValue()); })
         .Case([](ir::ConstantOp op) { return graph::Constant{op.getBytes().str()}; })
         .Case([](ir::IotaOp) { return graph::Iota{}; })
         .Case([](ir::ExtentOp op) { return graph::ExtentOf{op.getExtent()}; })
@@ -95,6 +95,9 @@ class LoadedProgram {
         .Case([](ir::SliceOp op) { return graph::Slice{op.getAxis().str()}; })
         .Case([](ir::SplitOp op) { return graph::Split{op.getAxis().str(), read_names(op.getParts())}; })
         .Case([](ir::MergeOp op) { return graph::Merge{op.getAxis().str(), read_names(op.getParts())}; })
+        .Case([](ir::WindowOp op) {
+          return graph::Window{op.getAxis().str(), op.getTap().str(), op.slide(), read_full(op.getFill())};
+        })
         .Case([](ir::RenameOp) { return graph::Rename{}; })
         .Case<ir::OrderOp, ir::BroadcastOp>([](auto) { return Arrange{}; })
         .DefaultUnreachable("an op that no written model has");

@@ -67,29 +67,37 @@ class BlockedWriter {
     return row_address(sums_, b_.subtract(loops_.index(blocking_.rows, DType::i64), rows_.begin));
   }
 
-  Carries for_each_block(const Range& range, const Carries& carries,
+  Carries for_each_block(const Range& range, std::int64_t length, const Carries& carries,
                          llvm::function_ref<Carries(const Range&, const Carries&)> body) {
-    return b_.repeat(range.begin, range.end, blocking_.block, carries, [&](Value begin, const Carries& current) {
-      return body(
-          {begin, b_.minimum(b_.add(begin, b_.integer(blocking_.block)), range.end), blocking_.block, range.is_regular},
-          current);
+    return b_.repeat(range.begin, range.end, length, carries, [&](Value begin, const Carries& current) {
+      return body({begin, b_.minimum(b_.add(begin, b_.integer(length)), range.end), length, range.is_regular}, current);
     });
   }
 
   Carries sum_products() {
-    const llvm::SmallVector<int> depth = schedule_.in_order(nest_.folds.front().axes);
+    // A block takes short inner axes, such as taps, whole.
+    llvm::SmallVector<int> outer = schedule_.in_order(nest_.folds.front().axes);
+    llvm::SmallVector<int> inner;
+    std::int64_t length = blocking_.block;
+    while (outer.size() > 1 && 2 * nest_.length(outer.back()) <= length) {
+      length /= nest_.length(outer.back());
+      inner.insert(inner.begin(), outer.pop_back_val());
+    }
+    const int cut = outer.pop_back_val();
+    const auto add_products = [&](const Carries& sum) {
+      return Carries{b_.multiply_add(tile_of_(fold_.getInputs()[0]), tile_of_(fold_.getInputs()[1]), sum[0],
+                                     multiplies_words(fold_))};
+    };
     const auto add_block = [&](const Range& block, const Carries&) {
       for_each_step(blocking_.rows, rows_, [&] {
-        const Carries part = loops_.over_range(depth.back(), block, {zeros()}, [&](const Carries& sum) {
-          return Carries{b_.multiply_add(tile_of_(fold_.getInputs()[0]), tile_of_(fold_.getInputs()[1]), sum[0],
-                                         multiplies_words(fold_))};
-        });
+        const Carries part = loops_.over_range(
+            cut, block, {zeros()}, [&](const Carries& sum) { return loops_.over(inner, sum, add_products); });
         b_.store(b_.add(b_.load(sums_address()), part[0]), sums_address());
       });
       return Carries();
     };
-    return loops_.over(llvm::ArrayRef(depth).drop_back(), {},
-                       [&](const Carries&) { return for_each_block(loops_.range_of(depth.back()), {}, add_block); });
+    return loops_.over(outer, {},
+                       [&](const Carries&) { return for_each_block(loops_.range_of(cut), length, {}, add_block); });
   }
 
   // For each block of keys: scores and their maximum, then weights, then weighted values.
@@ -101,40 +109,42 @@ class BlockedWriter {
     const tile::Dims queries = loops_.dims_of(axis_bit(columns_));
     const Tuple identity = identity_of(b_, fold_);
     const Value zero = b_.spread(identity[1], queries);
-    return for_each_block(range, {b_.spread(identity[0], queries), zero}, [&](const Range& block, const Carries& old) {
-      const Carries peak = loops_.over_range(keys, block, {old[0]}, [&](const Carries& so_far) {
-        const Value scores =
-            b_.spread(tile_of_(fold_.getInputs()[0]), loops_.dims_of(axis_bit(keys) | axis_bit(columns_)));
-        b_.store(scores, row_address(weights, b_.subtract(loops_.index(keys, DType::i64), block.begin)));
-        const Value best = b_.reduce(ScalarOp::maximum, scores, loops_.step(keys).dims, /*loose=*/true);
-        return Carries{b_.map(ScalarOp::maximum, {best, so_far[0]}, /*loose=*/true)};
-      });
-      const Value shift = clamp_to_finite(b_, peak[0]);
-
-      // Keys that no query sees are dropped here, so whatever their values hold is never read.
-      const Carries totals =
-          b_.repeat(block.begin, block.end, 1, {zero, b_.integer(0)}, [&](Value key, const Carries& so_far) {
-            const Value scores = b_.load(row_address(weights, b_.subtract(key, block.begin)));
-            const Value terms = b_.map(ScalarOp::exp, b_.subtract(scores, shift));
-            b_.store(terms, row_address(weights, so_far[1]));
-            b_.store(key, {seen_keys, so_far[1]});
-            const Value sees =
-                b_.both(loops_.mask_of(axis_bit(columns_)), b_.map(ScalarOp::not_equal, {scores, identity[0]}));
-            return Carries{b_.add(so_far[0], terms),
-                           b_.add(so_far[1], b_.cast(b_.reduce(ScalarOp::maximum, sees, queries), DType::i64))};
+    return for_each_block(
+        range, blocking_.block, {b_.spread(identity[0], queries), zero}, [&](const Range& block, const Carries& old) {
+          const Carries peak = loops_.over_range(keys, block, {old[0]}, [&](const Carries& so_far) {
+            const Value scores =
+                b_.spread(tile_of_(fold_.getInputs()[0]), loops_.dims_of(axis_bit(keys) | axis_bit(columns_)));
+            b_.store(scores, row_address(weights, b_.subtract(loops_.index(keys, DType::i64), block.begin)));
+            const Value best = b_.reduce(ScalarOp::maximum, scores, loops_.step(keys).dims, /*loose=*/true);
+            return Carries{b_.map(ScalarOp::maximum, {best, so_far[0]}, /*loose=*/true)};
           });
+          const Value shift = clamp_to_finite(b_, peak[0]);
 
-      const Value rescale = b_.map(ScalarOp::exp, b_.subtract(old[0], shift));
-      for_each_step(blocking_.rows, rows_, [&] {
-        const Value start = b_.multiply(b_.load(sums_address()), rescale);
-        const Carries sums = b_.repeat(b_.integer(0), totals[1], 1, {start}, [&](Value i, const Carries& sum) {
-          loops_.take_index(keys, b_.load({seen_keys, i}));
-          return Carries{b_.multiply_add(tile_of_(fold_.getInputs().back()), b_.load(row_address(weights, i)), sum[0])};
+          // Keys that no query sees are dropped here, so whatever their values hold is never read.
+          const Carries totals =
+              b_.repeat(block.begin, block.end, 1, {zero, b_.integer(0)}, [&](Value key, const Carries& so_far) {
+                const Value scores = b_.load(row_address(weights, b_.subtract(key, block.begin)));
+                const Value terms = b_.map(ScalarOp::exp, b_.subtract(scores, shift));
+                b_.store(terms, row_address(weights, so_far[1]));
+                b_.store(key, {seen_keys, so_far[1]});
+                const Value sees =
+                    b_.both(loops_.mask_of(axis_bit(columns_)), b_.map(ScalarOp::not_equal, {scores, identity[0]}));
+                return Carries{b_.add(so_far[0], terms),
+                               b_.add(so_far[1], b_.cast(b_.reduce(ScalarOp::maximum, sees, queries), DType::i64))};
+              });
+
+          const Value rescale = b_.map(ScalarOp::exp, b_.subtract(old[0], shift));
+          for_each_step(blocking_.rows, rows_, [&] {
+            const Value start = b_.multiply(b_.load(sums_address()), rescale);
+            const Carries sums = b_.repeat(b_.integer(0), totals[1], 1, {start}, [&](Value i, const Carries& sum) {
+              loops_.take_index(keys, b_.load({seen_keys, i}));
+              return Carries{
+                  b_.multiply_add(tile_of_(fold_.getInputs().back()), b_.load(row_address(weights, i)), sum[0])};
+            });
+            b_.store(sums[0], sums_address());
+          });
+          return Carries{shift, b_.multiply_add(old[1], rescale, totals[0])};
         });
-        b_.store(sums[0], sums_address());
-      });
-      return Carries{shift, b_.multiply_add(old[1], rescale, totals[0])};
-    });
   }
 
   KernelBuilder& b_;

@@ -16,11 +16,17 @@ Contraction describe(const Nest& nest, const Sweep& sweep) {
 
 Contraction swapped(const Contraction& c) { return {c.fold, c.right, c.left, c.batch, c.columns, c.rows, c.depth}; }
 
-// Greater is better. Reading a weight as it is packed comes first, then filling a tile, then storing whole vectors.
-std::tuple<bool, std::int64_t, bool, std::int64_t> fitness(const Nest& nest, mlir::Value operand, int axis) {
+// Whether the operand lies along the axis, or may still be copied so.
+bool can_fill_lanes(const Nest& nest, mlir::Value operand, int axis) {
+  return lies_along(nest, operand, axis_bit(axis)) || !(tile::NestOp(nest.op).getFat() || is_unfolded(nest, operand));
+}
+
+// Greater is better. Of what can be done, reading a weight as it is packed comes first, then filling a tile, then
+// storing whole vectors.
+std::tuple<bool, bool, std::int64_t, bool, std::int64_t> fitness(const Nest& nest, mlir::Value operand, int axis) {
   const bool is_stored_whole = nest.is_contiguous(Access(nest.writes.front().ops.front()), axis);
-  return {is_packed_weight(nest, operand, axis), std::min(nest.length(axis), widest_vector), is_stored_whole,
-          nest.length(axis)};
+  return {can_fill_lanes(nest, operand, axis), is_packed_weight(nest, operand, axis),
+          std::min(nest.length(axis), widest_vector), is_stored_whole, nest.length(axis)};
 }
 
 }  // namespace
@@ -43,6 +49,11 @@ std::optional<Access> strided_read_behind(mlir::Value operand) {
 bool lies_along(const Nest& nest, mlir::Value operand, AxisSet axes) {
   const std::optional<Access> read = read_behind(operand);
   return read && llvm::any_of(axes_in(axes), [&](int axis) { return nest.is_contiguous(*read, axis); });
+}
+
+bool is_unfolded(const Nest& nest, mlir::Value operand) {
+  const std::optional<Access> read = read_behind(operand);
+  return read && nest.overlaps(*read);
 }
 
 bool is_packed_weight(const Nest& nest, mlir::Value operand, int axis) {
@@ -78,7 +89,7 @@ std::optional<Contraction> as_contraction(const Nest& nest) {
   const std::int64_t rows = nest.length(lane_axis(nest, swapped(best)));
   const bool would_transpose = lies_along(nest, best.right, best.depth) && nest.points(best.columns).bound() > 8 * rows;
   const bool has_few_rows = rows >= widest_vector / 2 && nest.points(best.rows).bound() < widest_vector;
-  return would_transpose && has_few_rows ? swapped(best) : best;
+  return would_transpose && has_few_rows && !is_unfolded(nest, best.left) ? swapped(best) : best;
 }
 
 std::optional<Chain> as_chain(const Nest& nest) {

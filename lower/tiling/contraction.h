@@ -43,6 +43,8 @@ std::optional<Access> strided_read_behind(mlir::Value operand);
 
 // Whether the operand is read from memory that is contiguous along one of the axes.
 bool lies_along(const Nest& nest, mlir::Value operand, AxisSet axes);
+// Whether the operand is overlapping windows, a copy of which would be many times the size of what they read.
+bool is_unfolded(const Nest& nest, mlir::Value operand);
 // Whether the operand is a weight that lies as a CPU wants its right operand, with this axis in lanes.
 bool is_packed_weight(const Nest& nest, mlir::Value operand, int axis);
 

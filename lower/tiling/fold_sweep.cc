@@ -86,10 +86,12 @@ struct FoldWriter {
 
   // The states of `range` along the first axis, and of all of the others.
   Carries fold_range(llvm::ArrayRef<int> axes, const Range& range) {
+    const bool is_fat_dot = is_product(sweep.ops.front()) && tile::NestOp(nest.op).getFat();
+    if (is_fat_dot && axes.size() > 1 && nest.points(sweep.axes).bound() <= dot_steps)
+      return loops.over(axes, identity, [&](const Carries& states) { return absorb_step(states); });
     const bool is_blocked =
         llvm::any_of(sweep.ops, [](Operation* op) { return accumulates_error(mlir::cast<tile::FoldOp>(op)); });
-    std::int64_t block = schedule.axes[axes.front()].step() *
-                         (is_product(sweep.ops.front()) && tile::NestOp(nest.op).getFat() ? dot_steps : block_steps);
+    std::int64_t block = schedule.axes[axes.front()].step() * (is_fat_dot ? dot_steps : block_steps);
     if (is_blocked && range.length > block) {
       while (block * block_steps < range.length) block *= block_steps;
       return b.repeat(range.begin, range.end, block, identity, [&](Value begin, const Carries& states) {

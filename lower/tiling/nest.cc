@@ -152,6 +152,18 @@ bool Nest::is_contiguous(const Access& access, int axis) const {
          });
 }
 
+bool Nest::overlaps(const Access& access) const {
+  llvm::SmallVector<std::pair<std::int64_t, std::int64_t>> steps;
+  for (const int axis : axes_in(axes_of(access.op()))) {
+    const std::optional<Extent> stride = access.stride_along(variable(axis));
+    if (stride && stride->bound() > 0 && length(axis) > 1) steps.emplace_back(stride->bound(), length(axis));
+  }
+  llvm::sort(steps);
+  return std::ranges::adjacent_find(steps, [](const auto& fine, const auto& coarse) {
+           return fine.first * (fine.second - 1) >= coarse.first;
+         }) != steps.end();
+}
+
 llvm::SetVector<mlir::Operation*> Nest::cone_of(llvm::ArrayRef<mlir::Operation*> roots, AxisSet axes,
                                                 llvm::function_ref<bool(mlir::Operation*)> is_last) const {
   llvm::SetVector<mlir::Operation*> cone(roots.begin(), roots.end());

@@ -75,6 +75,8 @@ class Nest {
   }
   // Whether the access steps through adjacent elements along the axis.
   bool is_contiguous(const Access& access, int axis) const;
+  // Whether steps along one axis come to where a step along another does, as in overlapping windows.
+  bool overlaps(const Access& access) const;
   bool reads(mlir::Value buffer) const;
   // The ops that `roots` need on each step along `axes`, the roots included. It looks no further than `is_last`.
   llvm::SetVector<mlir::Operation*> cone_of(llvm::ArrayRef<mlir::Operation*> roots, AxisSet axes,

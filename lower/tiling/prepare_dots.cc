@@ -2,6 +2,7 @@
 // their own with their producers fused. A thin one is bound by memory, and reads them where they are.
 #include <axle/abi.h>
 
+#include "lower/fusion/fusion.h"
 #include "lower/passes/passes.h"
 #include "lower/tiling/block_contraction.h"
 #include "lower/tiling/contraction.h"
@@ -20,6 +21,8 @@ constexpr std::int64_t inline_cost = 8;
 constexpr std::int64_t unpacked_bytes = 128 << 10;
 // A copy of an operand costs too much if each element is used no more often than this.
 constexpr std::int64_t few_uses = 256;
+// Fewer rows than this neither fill their tiles nor pay for fetching a panel.
+constexpr std::int64_t few_rows = 48;
 
 std::int64_t cost_behind(const Nest& nest, Value operand, AxisSet axes) {
   std::int64_t cost = 0;
@@ -56,6 +59,22 @@ Operand operand(const Nest& nest, Value value, AxisSet innermost, AxisSet reuse)
   return result;
 }
 
+// A tile takes its rows along one axis. Where all are short, as in a small image, the two innermost become one.
+bool join_short_rows(const Nest& nest) {
+  const Contraction dot = as_contraction(nest).value_or(Contraction{});
+  llvm::SmallVector<int> rows = axes_in(dot.rows);
+  if (rows.size() < 2 || llvm::any_of(rows, [&](int axis) { return nest.length(axis) >= few_rows; })) return false;
+  const Access write(nest.writes.front().ops.front());
+  const auto stride = [&](int axis) { return write.stride_along(nest.variable(axis)).value_or(0); };
+  std::ranges::sort(rows, {}, [&](int axis) { return stride(axis).bound(); });
+  const Extent length = nest.extent(rows[0]);
+  // Results that are transposed on their way out must stay in runs.
+  const bool breaks_runs = stride(rows[0]) == 1 && stride(rows[1]) != length;
+  if (!length.is_static() || length == 0 || breaks_runs) return false;
+  join_axes(nest.axes[rows[1]], nest.axes[rows[0]]);
+  return true;
+}
+
 class Preparer {
  public:
   Preparer(tile::NestOp op, const Machine& machine)
@@ -81,7 +100,9 @@ class Preparer {
     // Transposing an operand takes as long as many uses of it.
     if (!chain_ && lies_along(nest_, contraction_.right, contraction_.depth)) rows = 12;
     if (machine_.is_gpu()) rows = 16;
-    return {{nest_.points(contraction_.rows), rows},
+    // A multiple of enough rows is enough, or else none at all.
+    const Extent given = nest_.points(contraction_.rows);
+    return {{given.factors().front().constant() >= rows ? rows : given, rows},
             {nest_.extent(axis), machine_.is_gpu() ? 16 : machine_.vector_bytes / 8}};
   }
 
@@ -125,6 +146,8 @@ class Preparer {
       const std::optional<Access> read = read_behind(operand.value);
       if (machine_.is_gpu()) {
         prepare_for_gpu(operand);
+      } else if (is_unfolded(nest_, operand.value)) {
+        continue;
       } else if (operand.value == contraction_.right) {
         pack_right(operand, read);
       } else if (!read || read->op() != operand.value.getDefiningOp() ||
@@ -136,6 +159,7 @@ class Preparer {
     }
     erase_dead_ops(nest_.op);
     nest_.op.setFat(true);
+    while (!machine_.is_gpu() && !chain_ && join_short_rows(Nest(nest_.op))) continue;
   }
 
   void prepare_for_gpu(const Operand& whole) const {

@@ -28,7 +28,8 @@ add_executable(
   tiled_dot_test.cc
   training_test.cc
   values_test.cc
-  views_test.cc)
+  views_test.cc
+  window_test.cc)
 target_link_libraries(conformance_test PRIVATE conformance_support absl::flags absl::flags_parse)
 target_compile_options(conformance_test PRIVATE -O0)
 # These touch every element.

@@ -31,9 +31,9 @@ def sentence_embeddings(model, sequences):
 
 
 class Comparison(Case):
-    def open(self, name, checkpoint, target="cpu", precision="f32"):
+    def open(self, name, checkpoint, target="cpu", precision="f32", settings=None):
         out = tempfile.mkdtemp(dir=self.folder)
-        return self.enterContext(closing(Session(name, checkpoint, out, target, precision)))
+        return self.enterContext(closing(Session(name, checkpoint, out, target, precision, settings)))
 
     def assert_logits(self, found, expected):
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-3)
@@ -61,6 +61,15 @@ class Comparison(Case):
             ids, lengths, _ = padded(batch)
             found = session.call("forward", ids, lengths, shape=(len(batch), model.config.hidden_size))
             np.testing.assert_allclose(found, sentence_embeddings(model, batch), rtol=0, atol=1e-5)
+
+    def compare_classifier(self, checkpoint, target="cpu", size=(224, 224)):
+        model = load(transformers.AutoModelForImageClassification, checkpoint)
+        session = self.open("resnet", checkpoint, target, settings=f"height={size[0]},width={size[1]}")
+        for batch in [2, 1]:
+            pixels = np.random.default_rng(batch).standard_normal((batch, 3, *size), np.float32)
+            found = np.empty((batch, model.config.num_labels), np.float32)
+            session.call_on("forward", pixels, found)
+            self.assert_logits(found, model(torch.from_numpy(pixels).double()).logits.numpy())
 
     def compare_translator(self, checkpoint, sequences, steps, target="cpu"):
         model = load(transformers.AutoModelForSeq2SeqLM, checkpoint)

@@ -26,9 +26,10 @@ class ModelOptions(ctypes.Structure):
 class Session:
     """Of examples/models/NAME.cc, compiled into `out` for a checkpoint's folder."""
 
-    def __init__(self, name, checkpoint, out, target="cpu", precision="f32"):
+    def __init__(self, name, checkpoint, out, target="cpu", precision="f32", settings=None):
         flags = [f"--config={checkpoint}/config.json", f"--weights={checkpoint}", f"--target={target}", f"--out={out}"]
         flags += [f"--precision={precision}", *(["--cpu=native"] if target == "cpu" else [])]
+        flags += [f"--set={settings}"] if settings else []
         subprocess.run([AXLE, "compile", ROOT / f"examples/models/{name}.cc", "--shared", *flags], check=True)
         self.library = ctypes.CDLL(f"{out}/lib{name}.so")
         self.library.axle_status_message.restype = ctypes.c_char_p

@@ -37,6 +37,9 @@ class Models(Comparison):
                 texts = ["translate English to German: " + text for text in [*PROSE[:2], STORY * 2]]
                 self.compare_translator(checkpoint, encode(checkpoint, *texts), 8)
 
+    def test_classifier(self):
+        self.compare_classifier(fetch("microsoft/resnet-50"))
+
     def test_tokenizers(self):
         for model in [GPT2, SMOL, MINILM]:
             assert_same_tokens(self, fetch(model), VARIED + EDGES + RUNS + mixtures(3000), decodes=model != MINILM)

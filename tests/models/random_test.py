@@ -12,6 +12,7 @@ from tiny import save_random
 # Besides the usual form of each, a sibling that differs in all that its source leaves open.
 GPT2_SIBLING = {"tie_word_embeddings": False, "n_inner": 56, "activation_function": "relu"}
 LLAMA_SIBLING = {"tie_word_embeddings": False, "attention_bias": True, "mlp_bias": True, "head_dim": 12}
+BASIC_RESNET = {"layer_type": "basic", "hidden_sizes": [8], "depths": [1], "num_labels": 2}
 FLAN = {"tie_word_embeddings": False, "feed_forward_proj": "gated-gelu", "num_decoder_layers": 1}
 
 
@@ -41,6 +42,10 @@ class Cpu(Comparison):
         save_random(self.folder, "t5", transformers.AutoModelForSeq2SeqLM)
         self.compare_translator(self.folder, random_ids(5, 41, 1), 6, self.target)
 
+    def test_resnet(self):
+        save_random(self.folder, "resnet", transformers.AutoModelForImageClassification)
+        self.compare_classifier(self.folder, self.target, size=(29, 38))
+
 
 class Emulated(Cpu):
     target = "cuda-emulated"
@@ -58,6 +63,10 @@ class Siblings(Comparison):
     def test_flan(self):
         save_random(self.folder, "t5", transformers.AutoModelForSeq2SeqLM, FLAN)
         self.compare_translator(self.folder, random_ids(5, 41, 1), 24)
+
+    def test_resnet(self):
+        save_random(self.folder, "resnet", transformers.AutoModelForImageClassification, BASIC_RESNET)
+        self.compare_classifier(self.folder, size=(16, 16))
 
     def test_a_config_that_the_source_does_not_compute_is_refused(self):
         for config, message in [

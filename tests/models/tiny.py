@@ -19,6 +19,9 @@ def save_random(folder, name, kind, changes=None, narrow=False, **options):
     # The usual start has small weights, no biases and plain norms, and would hide mistakes.
     for param in model.parameters():
         param.data = param.data + 0.5 * torch.randn_like(param) if param.ndim == 1 else 0.25 * torch.randn_like(param)
+    for name, statistic in model.named_buffers():
+        if ".running_" in name:
+            statistic.data = 0.5 + torch.rand_like(statistic)
     model.to(torch.bfloat16 if narrow else torch.float32).save_pretrained(folder, **options)
 
 

@@ -45,6 +45,25 @@ std::string at(int line) { return std::string(__FILE__) + ":" + std::to_string(l
 #define MISTAKE(...) { const int line = __LINE__; const std::string error = error_of([&](Given& g) { __VA_ARGS__; });
 #define GIVES(text) EXPECT_THAT(error, StartsWith(at(line) + (text))); }
 
+TEST(TraceErrors, OfWindows) {
+  MISTAKE(window(g.v, "row", key = 3))
+  GIVES("AxisNotFound in window: there is no axis 'row'")
+  MISTAKE(window(g.x, token, key = 0))
+  GIVES("InvalidExtent in window: the taps are key = 0; give a static extent of 1 or more")
+  MISTAKE(window(g.x, token, key = up_to(3)))
+  GIVES("InvalidExtent in window: the taps are key = ")
+  MISTAKE(window(g.x, token, key = 3, {.stride = 0}))
+  GIVES("InvalidArgument in window: stride is 0; give a number from 1 to 2147483647")
+  MISTAKE(window(g.x, token, key = 3, {.padding_after = -1}))
+  GIVES("InvalidArgument in window: padding_after is -1")
+  MISTAKE(window(g.x, token, key = 3, {.stride = 9, .padding = limits::extent}))
+  GIVES("LimitExceeded in window: ")
+  MISTAKE(window(g.x, token, key = 3, {.dilation = 3}))
+  GIVES("InvalidExtent in window: a window over 7 elements is longer than axis 'token' with its padding")
+  MISTAKE(window(g.ids, batch, key = 1, {.fill = 0.5}))
+  GIVES("DTypeMismatch in window: the floating number 0.5 does not fit i32")
+}
+
 TEST(TraceErrors, OfTraining) {
   MISTAKE(grad(g.v, g.v))
   GIVES("ShapeMismatch in grad: the loss has axis 'batch'")

@@ -67,6 +67,12 @@ const char* translate(model::Session* session, i32 batch, i32 tokens, const i32*
   }
   return message_of(status);
 }
+#elif defined(CLASSIFY)
+const char* classify(model::Session* session, i32 batch, const f32* pixels, f32* logits) {
+  using Pixels = View<const f32, "batch", "channel", "row", "column">;
+  return message_of(session->forward(Pixels(pixels, batch, 3, model::extents::row, model::extents::column),
+                                     View<f32, "batch", "label">(logits, batch, model::extents::label)));
+}
 #else
 const char* embed(model::Session* session, i32 batch, i32 tokens, const i32* ids, const i32* lengths, f32* result) {
   return message_of(session->forward(View<const i32, "batch", "token">(ids, batch, tokens),

@@ -14,7 +14,7 @@ T5 = "google-t5/t5-small"
 # A decoder starts from this one token. It is an ordinary word in both vocabularies.
 FIRST_TOKEN = 464
 
-# One call of a loaded model. It gives sentence embeddings, or the ids that greedy decoding chose.
+# One call of a loaded model. It gives sentence embeddings, logits, or the ids that greedy decoding chose.
 Call = Callable[[], Array]
 
 
@@ -32,7 +32,9 @@ class HubRow:
     precision: Literal["f32", "bf16", "int8"] = "f32"
 
     @property
-    def task(self) -> Literal["embed", "decode", "translate"]:
+    def task(self) -> Literal["embed", "decode", "translate", "classify"]:
+        if self.model == "resnet":
+            return "classify"
         return "embed" if self.model == "bert" else "translate" if self.model == "t5" else "decode"
 
     def at(self, precision: Literal["bf16", "int8"]) -> "HubRow":
@@ -53,6 +55,10 @@ class HubJob(Workplace):
         # The end of T5's vocabulary is sentinels and padding.
         words = self.config["vocab_size"] - (128 if self.row.task == "translate" else 0)
         return np.random.default_rng(0).integers(1000, words, (self.row.batch, self.row.tokens))
+
+    @property
+    def pixels(self) -> Array:
+        return np.random.default_rng(0).standard_normal((self.row.batch, 3, 224, 224), np.float32)
 
     def contender(self, load: Callable[[], Call]) -> Contender:
         """`load` starts from files that are ready, and what it gives owns all that it loaded."""
@@ -90,6 +96,7 @@ ROWS = [
     *DECODING,
     *(row.at("bf16") for row in DECODING),
     *(row.at("int8") for row in DECODING + ENCODING + TRANSLATING),
+    *(HubRow(f"resnet50/{batch}", "resnet", "microsoft/resnet-50", "call", batch=batch) for batch in (1, 8)),
     HubRow("minilm/load", "bert", MINILM, "load"),
     HubRow("minilm/compile", "bert", MINILM, "compile"),
     HubRow("minilm/size", "bert", MINILM, "size"),

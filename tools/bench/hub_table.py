@@ -52,6 +52,7 @@ SUITABLE_PEERS = {
     ("decode", "f32"): ["eager", "compile", "ctranslate2", "llama.cpp"],
     ("decode", "bf16"): ["eager", "compile", "llama.cpp"],
     ("decode", "int8"): ["ctranslate2", "llama.cpp"],
+    ("classify", "f32"): ["eager", "compile", "onnx"],
     ("translate", "int8"): ["onnx", "ctranslate2"],
 }
 WEIGHT_BYTES = {"f32": 4, "bf16": 2, "int8": 1}
@@ -65,9 +66,13 @@ LIBRARIES = {
 }
 
 
-def floor_seconds(job: HubJob, options: argparse.Namespace) -> float:
-    """Of one step or batch: its matrices are read once, and each of their elements meets each token."""
+def least_work(job: HubJob) -> tuple[int, int]:
+    """The weights and operations of one step or batch: each element of its matrices meets each token."""
     row = job.row
+    if row.task == "classify":
+        from hub_with_torch import classifier_work
+
+        return classifier_work(job)
     with safe_open(job.checkpoint / "model.safetensors", "numpy") as file:
         shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
     # Of these a few rows are read, or none. A decoder's table of words is also its last matrix.
@@ -75,15 +80,23 @@ def floor_seconds(job: HubJob, options: argparse.Namespace) -> float:
     elements = sum(
         math.prod(shape) for name, shape in shapes.items() if len(shape) == 2 and not name.startswith(unread)
     )
-    operations = 2 * elements
+    if row.task == "decode":
+        return elements, 2 * elements
+    attention = 4 * row.tokens * job.config["hidden_size"] * job.config["num_hidden_layers"]
+    return elements, (2 * elements + attention) * row.batch * row.tokens
+
+
+def floor_seconds(job: HubJob, options: argparse.Namespace) -> float:
+    row = job.row
+    elements, operations = least_work(job)
     decodes = row.task == "decode"
-    if not decodes:
-        attention = 4 * row.tokens * job.config["hidden_size"] * job.config["num_hidden_layers"]
-        operations = (operations + attention) * row.batch * row.tokens
 
     # The ceilings are measured over as many bytes as this call touches.
     arrays: dict[str, ArrayLike]
-    arrays = {"id": 0, "start": 0} if decodes else {"ids": job.ids, "lengths": [row.tokens] * row.batch}
+    if row.task == "classify":
+        arrays = {"pixels": job.pixels}
+    else:
+        arrays = {"id": 0, "start": 0} if decodes else {"ids": job.ids, "lengths": [row.tokens] * row.batch}
     for name, values in arrays.items():
         np.save(job.path_of(name), values)
     flags = ["--inputs=" + ",".join(f"{name}={job.path_of(name)}" for name in arrays), f"--threads={job.threads}"]
@@ -96,7 +109,7 @@ def floor_seconds(job: HubJob, options: argparse.Namespace) -> float:
 def comparison(job: HubJob) -> tuple[float, Callable[[Array, Array], float]]:
     """A tolerance, and the measure of two outputs that it bounds."""
     if job.row.precision == "f32":
-        return 1e-4 if job.row.task == "embed" else 0, relative_error
+        return 1e-4 if job.row.task in ("embed", "classify") else 0, relative_error
     if job.row.task == "embed":
         return 0.1, lambda found, expected: float(1 - (found * expected).sum(-1).min())
     # Each rounds in its own way, so their texts part at the first near tie.

@@ -54,16 +54,22 @@ def generated(job: HubJob) -> Contender:
 
         return call
 
-    ids, lengths = job.ids.astype(np.int32), np.full(row.batch, row.tokens, np.int32)
-    output = np.zeros((row.batch, job.config["hidden_size"]), "f4") if row.task == "embed" else np.zeros_like(ids)
-    output = output[0] if row.task == "decode" else output
+    if row.task == "classify":
+        inputs, output = [job.pixels], np.zeros((row.batch, len(job.config["id2label"])), "f4")
+    else:
+        inputs = [job.ids.astype(np.int32), np.full(row.batch, row.tokens, np.int32)]
+        shape = (row.batch, job.config["hidden_size"]) if row.task == "embed" else job.ids.shape
+        output = np.zeros(shape, "f4" if row.task == "embed" else "i4")
+        output = output[0] if row.task == "decode" else output
 
     def load() -> Call:
         session = ctypes.c_void_p()
         bind("open_session", bytes(job.checkpoint), job.threads, ctypes.byref(session))()
-        pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in [ids, lengths, output]]
+        pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in [*inputs, output]]
         if row.task == "decode":
             call = bind("generate", session, FIRST_TOKEN, row.tokens, pointers[-1])
+        elif row.task == "classify":
+            call = bind("classify", session, row.batch, *pointers)
         else:
             call = bind(row.task, session, row.batch, row.tokens, *pointers)
         weakref.finalize(call, library.close_session, session)

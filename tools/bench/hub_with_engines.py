@@ -68,8 +68,18 @@ def onnx_translator(job: HubJob) -> Contender:
     return job.contender(lambda: translate)
 
 
+def onnx_classifier(job: HubJob) -> Contender:
+    import torch
+    from hub_with_torch import Classifier
+
+    path, pixels = job.folder / "model.onnx", job.pixels
+    torch.onnx.export(Classifier(job).eval(), (torch.from_numpy(pixels),), path, input_names=["pixels"], dynamo=False)
+    session = prepare_onnx(job, path)()
+    return job.contender(lambda: lambda: session.run(None, {"pixels": pixels})[0])
+
+
 def onnx_runtime(job: HubJob) -> Contender:
-    return onnx_translator(job) if job.row.task == "translate" else onnx_encoder(job)
+    return {"embed": onnx_encoder, "translate": onnx_translator, "classify": onnx_classifier}[job.row.task](job)
 
 
 def ctranslate(job: HubJob) -> Contender:

@@ -10,6 +10,7 @@ import torch
 import transformers
 from hub_rows import FIRST_TOKEN, Call, HubJob
 from job import Array, Contender
+from torch.utils.flop_counter import FlopCounterMode
 from with_torch import let_inductor_vectorise
 
 
@@ -22,6 +23,23 @@ class Encoder(torch.nn.Module):  # type: ignore[misc]
 
     def forward(self, ids: Any) -> Any:
         return torch.nn.functional.normalize(self.bert(ids).last_hidden_state.sum(1))
+
+
+class Classifier(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, job: HubJob) -> None:
+        super().__init__()
+        self.resnet = transformers.AutoModelForImageClassification.from_pretrained(job.checkpoint).eval()
+
+    def forward(self, pixels: Any) -> Any:
+        return self.resnet(pixels).logits
+
+
+def classifier_work(job: HubJob) -> tuple[int, int]:
+    """Its weights, and the operations in its convolutions and its last matrix."""
+    model = Classifier(job)
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        model(torch.from_numpy(job.pixels))
+    return sum(param.numel() for param in model.parameters()), counter.get_total_flops()
 
 
 def prepare(job: HubJob) -> None:
@@ -53,13 +71,16 @@ def load_decoder(job: HubJob, optimise: Callable[[Any], Any]) -> Call:
 
 def in_process(job: HubJob, optimise: Callable[[Any], Any]) -> Contender:
     prepare(job)
-    ids = torch.from_numpy(job.ids)
+    if job.row.task == "decode":
+        return job.contender(lambda: load_decoder(job, optimise))
+    kind, given = (Classifier, job.pixels) if job.row.task == "classify" else (Encoder, job.ids)
+    tensor = torch.from_numpy(given)
 
-    def load_encoder() -> Call:
-        model = optimise(Encoder(job))
-        return lambda: model(ids).numpy()
+    def load() -> Call:
+        model = optimise(kind(job))
+        return lambda: model(tensor).numpy()
 
-    return job.contender((lambda: load_decoder(job, optimise)) if job.row.task == "decode" else load_encoder)
+    return job.contender(load)
 
 
 def eager(job: HubJob) -> Contender:

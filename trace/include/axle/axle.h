@@ -9,3 +9,4 @@
 #include <axle/sequence.h>
 #include <axle/tensor.h>
 #include <axle/training.h>
+#include <axle/window.h>

@@ -95,6 +95,13 @@ struct Merge {
   std::string axis;
   std::vector<std::string> parts;
 };
+// Appends the axis `tap`. Padding has the value `fill`.
+struct Window {
+  std::string axis;
+  std::string tap;
+  Slide slide;
+  Full fill;
+};
 // In these views the node's type says which name changes, what the order is, or which axes are appended.
 struct Rename {};
 struct Order {};
@@ -109,7 +116,7 @@ struct Composite {
 };
 
 using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Dot, Gather, Rename, Order,
-                        Broadcast, Scatter, Cumsum, TopK, Write, Concat, Slice, Split, Merge, Grad, Composite>;
+                        Broadcast, Scatter, Cumsum, TopK, Write, Concat, Slice, Split, Merge, Window, Grad, Composite>;
 
 struct Node {
   Op op;

@@ -62,7 +62,9 @@ typedef enum AxleWeightFlag {
   AXLE_QUANTISED = 2,
   /* Moreover, each of its columns is multiplied by the weight after that, and the next is added. */
   AXLE_CENTRED = 4,
-  AXLE_DERIVED = 8 /* one of those further weights */
+  AXLE_DERIVED = 8, /* one of those further weights */
+  /* The first of a paneled param's other axes goes after the rest of them, as a filter's channels after its taps. */
+  AXLE_ROTATED = 16
 } AxleWeightFlag;
 
 /* A dense row-major tensor. */

@@ -48,9 +48,13 @@ Inferred infer_order(const TensorType& x, std::span<const std::string_view> axes
 Inferred infer_broadcast(const TensorType& x, std::span<const Dim> dims);
 Inferred infer_write(const TensorType& x, const TensorType& part, std::string_view axis, const TensorType& start);
 Inferred infer_concat(std::string_view axis, std::span<const TensorType> parts);
+Inferred infer_window(const TensorType& x, std::string_view axis, const Dim& tap, const Slide& slide);
 Inferred infer_grad(const TensorType& loss, const TensorType& x);
 // The type that a param or state has after it is updated. Along its dynamic axes the value may have any extent.
 Inferred infer_update(const TensorType& x, const TensorType& value);
+
+// How many whole windows fit along an axis.
+Extent window_count(const Extent& length, std::int64_t taps, const Slide& slide);
 
 // It views the type's names.
 rules::Signature signature_of(const TensorType& type);

@@ -1,4 +1,4 @@
-// The scalar ops that `map` applies and the reductions that `reduce` performs.
+// The scalar ops that `map` applies, the reductions that `reduce` performs, and how a window slides.
 #pragma once
 
 #include <array>
@@ -82,5 +82,16 @@ inline constexpr std::array<std::string_view, 5> reduction_names = {"sum", "max"
 
 constexpr std::string_view name_of(Reduction reduction) { return reduction_names[static_cast<std::size_t>(reduction)]; }
 constexpr bool gives_position(Reduction reduction) { return reduction >= Reduction::argmax; }
+
+// Tap k of window i is element i * stride + k * dilation of an axis that is padded `before` and `after`.
+struct Slide {
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+  std::int64_t before = 0;
+  std::int64_t after = 0;
+
+  // How many elements one window reaches over.
+  constexpr std::int64_t span(std::int64_t taps) const { return (taps - 1) * dilation + 1; }
+};
 
 }  // namespace axle

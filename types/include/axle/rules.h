@@ -262,6 +262,11 @@ constexpr Verdict broadcast(const Signature& x, const Names& added) {
   return leaf(x.dtype, axes);
 }
 
+constexpr Verdict window(const Signature& x, std::string_view axis, std::string_view tap) {
+  if (const auto failure = require::present({axis}, x)) return *failure;
+  return broadcast(x, {tap});
+}
+
 // Whether two tensors have one element type and the same axes, in any order.
 constexpr Verdict alike(const Signature& x, const Signature& other) {
   constexpr std::string_view fix = "give both the same axes, in any order";
