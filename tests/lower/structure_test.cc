@@ -224,6 +224,28 @@ TEST_P(Structures, ViewsCostNothing) {
   });
 }
 
+TEST_P(Structures, ConvolutionsAndTheirGradientsStoreNoPatches) {
+  constexpr i64 image_bytes = i64{40} * 40 * 24 * sizeof(f32);
+  for (const WindowOptions options : {WindowOptions{}, {.stride = 2, .padding = 3}}) {
+    for (const bool trains : {false, true}) {
+      const Structure structure = structure_of([&](Builder b) {
+        const Value x = b.input("x", DType::f32, {{"in", 24}, {"h", 40}, {"w", 40}});
+        const Value w = b.input("w", DType::f32, {{"out", 24}, {"in", 24}, {"r", 7}, {"c", 7}});
+        const Value patches = window(window(exp(x), "h", {"r", 7}, options), "w", {"c", 7}, options);
+        const Value y = dot(patches, w, "in", "r", "c");
+        b.output("y", y);
+        if (!trains) return;
+        const auto [by_x, by_w] = grad(sum(y * y), x, w);
+        b.output("by_x", by_x);
+        b.output("by_w", by_w);
+      });
+      // The patches are 35 and 12 times the size of the image.
+      EXPECT_LT(structure.workspace_bytes, (trains ? 8 : 4) * image_bytes);
+    }
+  }
+  expect_one_kernel([](Builder b) { b.output("y", max(window(matrix(b, "x"), "row", {"tap", 3}), "tap")); });
+}
+
 TEST_P(Structures, CumsumAndScatterFuseTheirOperands) {
   expect_one_kernel([](Builder b) { b.output("y", cumsum(exp(matrix(b, "x")), "column")); });
   const Structure scattered = structure_of([](Builder b) {
