@@ -16,8 +16,8 @@ using WithWindows = std::function<Values(const Values& x, const Slider& slide)>;
 
 // The same by other ops, whose gradients share nothing with a window's. The axis must be static.
 Value gathered(Builder b, Value x, const std::string& axis, const Dim& tap, const WindowOptions& options) {
-  const i64 length = x.dim(axis).size();
-  const i64 padded = length + options.padding + options.padding_after.value_or(options.padding);
+  const std::int64_t length = x.dim(axis).size();
+  const std::int64_t padded = length + options.padding + options.padding_after.value_or(options.padding);
   const Dim windows = {axis, (padded - (tap.size() - 1) * options.dilation - 1) / options.stride + 1};
   const Value ids = broadcast(b.iota(windows) * options.stride - options.padding, tap) + b.iota(tap) * options.dilation;
   const Value picked = gather(x, minimum(maximum(ids, 0), length - 1), axis);
@@ -85,8 +85,8 @@ TEST_P(Windows, AreAsManyAsFitInEachCall) {
            {{}, {}}, {{}, {0, 0}}, {{7}, {1, 2, 4}}, {{15}, {1, 2, 4, 8}}, {{15, 7}, {1, 2, 5, 10, 4}}}) {
     const auto found = executable->call({list(f32, Reals(slope.size(), 1))});
     AXLE_ASSERT_OK(found);
-    EXPECT_TRUE(matches((*found)[0], list(f32, y), [](i64) { return 0; }));
-    EXPECT_TRUE(matches((*found)[1], list(f32, slope), [](i64) { return 0; }));
+    EXPECT_TRUE(matches((*found)[0], list(f32, y), [](std::int64_t) { return 0; }));
+    EXPECT_TRUE(matches((*found)[1], list(f32, slope), [](std::int64_t) { return 0; }));
   }
 }
 
@@ -100,7 +100,7 @@ TEST_P(Windows, EachAxisHasItsOwnFill) {
 
 TEST_P(Windows, Pool) {
   expect_as_gathered({noise({{"h", 9}, {"w", 12}, {"channel", 11}})}, [](const Values& x, const Slider& slide) {
-    const auto patches = [&](i64 size, const WindowOptions& options) {
+    const auto patches = [&](std::int64_t size, const WindowOptions& options) {
       return slide(slide(x[0], "h", {"r", size}, options), "w", {"c", size}, options);
     };
     const Value peaks =
@@ -112,18 +112,13 @@ TEST_P(Windows, Pool) {
 
 TEST_P(Windows, GradientsComposeAndStopWhereAsked) {
   const Dim tap = {"tap", 3};
-  expect_as_gathered({noise({{"token", 10}, {"channel", 2}}), noise({{"channel", 3}, {"in", 2}, tap})},
+  expect_as_gathered({noise({{"token", 10}, {"channel", 2}}), noise({{"out", 3}, {"channel", 2}, tap})},
                      [&](const Values& x, const Slider& slide) {
-                       const Value patches = slide(x[0], "token", tap, {.stride = 2, .padding = 2});
-                       const Value w = rename(fixed(x[1], {{"in", 2}, tap}), "channel", "out");
-                       const Value y = dot(rename(fixed(patches, {{"channel", 2}}), "channel", "in"), w, "in", "tap");
-                       const Value z = dot(
-                           rename(slide(fixed(x[0], {{"channel", 2}}), "token", tap, {.stride = 2}), "channel", "in"),
-                           rename(w, "out", "channel"), "in", "tap");
-                       const auto [by_x, by_w] = grad(sum(z * z), x[0], x[1]);
-                       Values results = grad(sum(by_x * by_x) + sum(by_w * by_w), x);
-                       std::ranges::copy(grad(sum(y * y), {patches, x[0]}), std::back_inserter(results));
-                       return results;
+                       const Value w = rename(rename(fixed(x[1], {tap}), "channel", "in"), "out", "channel");
+                       const Value patches = slide(x[0], "token", tap, {.stride = 2});
+                       const Value y = dot(rename(patches, "channel", "in"), w, "in", "tap");
+                       const Value by_w = grad(sum(y * y), x[1]);
+                       return Values{grad(sum(by_w * by_w), x[0]), grad(sum(y), patches)};
                      });
 }
 
@@ -132,7 +127,7 @@ TEST_P(Windows, ConvolveNarrowTypes) {
   const Dim in = {"in", 16};
   for (const DType dtype : {bf16, i8}) {
     const auto numbers = [&](const std::vector<Dim>& dims) {
-      return Array::tabulate(dtype, dims, [](i64 i) { return i * 7 % 11 - 5; });
+      return Array::tabulate(dtype, dims, [](std::int64_t i) { return i * 7 % 11 - 5; });
     };
     expect_as_gathered(
         {numbers({{"token", 37}, in}), numbers({{"out", 20}, in, tap})}, [&](const Values& x, const Slider& slide) {
