@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import constants, snapshot_download
 
 # Repositories also hold the same weights for other frameworks.
 WANTED = [
@@ -21,6 +21,8 @@ WANTED = [
 
 
 def fetch(model: str) -> Path:
+    # A huge timeout is how one asks for none, but the hub's client overflows on any above 24 days.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 24 * 60 * 60)
     return Path(snapshot_download(model, allow_patterns=WANTED))
 
 
