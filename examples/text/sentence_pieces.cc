@@ -1,8 +1,9 @@
 // The SentencePiece library as a Vocabulary.
-#include <sentencepiece_processor.h>
-
 #include <algorithm>
+#include <cstdint>  // which SentencePiece's header uses and does not include
 #include <iterator>
+
+#include <sentencepiece_processor.h>
 
 #include "text/vocabulary.h"
 
