@@ -118,6 +118,7 @@ class CopyRemover {
     numbers_[op] = step;
     steps_.push_back(op);
     successors_.emplace_back();
+    ranks_.push_back(step);
     llvm::SetVector<Value> read;
     llvm::SetVector<Value> written;
     op->walk([&](Operation* inner) {
@@ -152,7 +153,11 @@ class CopyRemover {
 
   bool try_to_add(llvm::ArrayRef<std::pair<Step, Step>> edges) {
     for (const auto& [earlier, later] : edges) successors_[earlier].push_back(later);
-    if (edges.empty() || order().size() == steps_.size()) return true;
+    if (llvm::all_of(edges, [&](const auto& edge) { return ranks_[edge.first] < ranks_[edge.second]; })) return true;
+    if (const std::vector<Step> sorted = order(); sorted.size() == steps_.size()) {
+      for (const auto [rank, step] : llvm::enumerate(sorted)) ranks_[step] = rank;
+      return true;
+    }
     for (const Step earlier : llvm::make_first_range(edges)) successors_[earlier].pop_back();
     return false;
   }
@@ -182,6 +187,8 @@ class CopyRemover {
   std::vector<Operation*> steps_;
   llvm::DenseMap<Operation*, Step> numbers_;
   std::vector<std::vector<Step>> successors_;
+  // Each step's place in some order that the edges allow. An edge that agrees with it closes no cycle.
+  std::vector<std::size_t> ranks_;
   llvm::DenseMap<Value, Uses> uses_;
   std::optional<Step> last_check_;
 };

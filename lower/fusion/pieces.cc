@@ -1,5 +1,6 @@
 #include "lower/fusion/pieces.h"
 
+#include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/SetVector.h>
 #include <mlir/IR/Builders.h>
 
@@ -8,12 +9,10 @@ namespace {
 
 using mlir::Operation;
 
-// The ops before `op` that depend on the weight into which it puts its pieces, or none if it starts from no weight.
-llvm::SetVector<Operation*> dependents_of_weight(Operation* op) {
-  Operation* first = op;
-  while (has_pieces(first)) first = first->getOperand(0).getDefiningOp();
+// The ops before `op` that depend on the weight.
+llvm::SetVector<Operation*> dependents_of(Operation* weight, Operation* op) {
   llvm::SetVector<Operation*> reached;
-  if (mlir::isa<ir::ParamOp>(first)) reached.insert(first);
+  reached.insert(weight);
   for (std::size_t i = 0; i < reached.size(); ++i) {
     for (Operation* user : reached[i]->getUsers()) {
       user = op->getBlock()->findAncestorOpInBlock(*user);
@@ -41,15 +40,25 @@ std::vector<Piece> pieces_of(Operation* op) {
 }
 
 void stage_dependent_pieces(ir::FuncOp function) {
+  llvm::DenseMap<Operation*, Operation*> bases;
+  llvm::MapVector<Operation*, llvm::SmallVector<Operation*>> writers;
   for (Operation& op : *function.getBody()) {
     if (!has_pieces(&op)) continue;
-    const llvm::SetVector<Operation*> dependents = dependents_of_weight(&op);
-    const std::vector<Piece> pieces = pieces_of(&op);
-    mlir::OpBuilder b(&op);
-    for (unsigned i = 1; i < pieces.size(); ++i) {
-      const mlir::Value value = pieces[i].value;
-      if (!dependents.contains(value.getDefiningOp())) continue;
-      op.setOperand(i, ir::ConcatOp::create(b, op.getLoc(), value.getType(), mlir::ValueRange(value), pieces[i].axis));
+    Operation* first = op.getOperand(0).getDefiningOp();
+    Operation* base = bases.lookup_or(first, first);
+    bases[&op] = base;
+    if (mlir::isa<ir::ParamOp>(base)) writers[base].push_back(&op);
+  }
+  for (const auto& [weight, ops] : writers) {
+    const llvm::SetVector<Operation*> dependents = dependents_of(weight, ops.back());
+    for (Operation* op : ops) {
+      const std::vector<Piece> pieces = pieces_of(op);
+      mlir::OpBuilder b(op);
+      for (unsigned i = 1; i < pieces.size(); ++i) {
+        const mlir::Value x = pieces[i].value;
+        if (!dependents.contains(x.getDefiningOp())) continue;
+        op->setOperand(i, ir::ConcatOp::create(b, op->getLoc(), x.getType(), mlir::ValueRange(x), pieces[i].axis));
+      }
     }
   }
 }
