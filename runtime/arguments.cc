@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <string>
 
 #include "runtime/error.h"
@@ -171,16 +172,33 @@ void Arguments::bind(const AxleFunctionInfo& function, const AxleTensor* argumen
   check_overlap(function);
 }
 
-void Arguments::check_overlap(const AxleFunctionInfo& function) const {
+// In the order of addresses, an argument overlaps an earlier one only if it overlaps the one that reaches furthest.
+void Arguments::check_overlap(const AxleFunctionInfo& function) {
   const auto begin = [&](i64 i) { return reinterpret_cast<std::uintptr_t>(data_[i]); };
-  const auto end = [&](i64 i) { return begin(i) + bytes_[i]; };
-  for (i64 output = function.input_count; output < std::ssize(data_); ++output) {
-    for (i64 other = 0; other < output; ++other) {
-      if (std::max(begin(output), begin(other)) < std::min(end(output), end(other))) {
-        fail(AXLE_OVERLAPPING_BUFFERS,
-             {label_of(function, output), " overlaps ", label_of(function, other), "; give it memory of its own"});
-      }
+  const auto end = [&](i64 i) { return i < 0 ? 0 : begin(i) + bytes_[i]; };
+  by_address_.resize(data_.size());
+  std::iota(by_address_.begin(), by_address_.end(), 0);
+  std::ranges::sort(by_address_, {}, begin);
+  i64 furthest = -1;
+  i64 furthest_output = -1;
+  for (const i64 i : by_address_) {
+    if (bytes_[i] == 0) continue;
+    const bool is_output = i >= function.input_count;
+    if (const i64 other = is_output ? furthest : furthest_output; begin(i) < end(other)) {
+      fail(AXLE_OVERLAPPING_BUFFERS, {label_of(function, std::max(i, other)), " overlaps ",
+                                      label_of(function, std::min(i, other)), "; give it memory of its own"});
     }
+    if (end(i) > end(furthest)) furthest = i;
+    if (is_output) furthest_output = i;
+  }
+}
+
+void Arguments::find_extents(const AxleTensorInfo& output, i64* extents) const {
+  for (i64 i = 0; i < output.rank; ++i) {
+    extents[i] = extent_of(output.axes[i]);
+    if (extents[i] != unbound) continue;
+    fail(AXLE_INVALID_ARGUMENT, {"axis '", output.axes[i].name, "' of output '", output.name,
+                                 "' depends on state; ask axle_session_output_extents"});
   }
 }
 
@@ -196,12 +214,7 @@ void find_output_extents(const AxleProgram* program, i64 function, const AxleTen
   arguments.bind_inputs(info, inputs, input_count, state);
   const AxleTensorInfo& result = info.arguments[info.input_count + output];
   if (result.rank > 0) require(extents, "extents");
-  for (i64 i = 0; i < result.rank; ++i) {
-    extents[i] = arguments.extent_of(result.axes[i]);
-    if (extents[i] != unbound) continue;
-    fail(AXLE_INVALID_ARGUMENT, {"axis '", result.axes[i].name, "' of output '", result.name,
-                                 "' depends on state; ask axle_session_output_extents"});
-  }
+  arguments.find_extents(result, extents);
 }
 
 }  // namespace axle::runtime

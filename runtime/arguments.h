@@ -44,6 +44,8 @@ class Arguments {
             std::span<const StateExtent> state);
 
   i64 extent_of(const AxleAxisInfo& axis) const { return axis.dynamic < 0 ? axis.size : extents_[axis.dynamic]; }
+  // Fails if the inputs do not settle them.
+  void find_extents(const AxleTensorInfo& output, i64* extents) const;
   const i64* extents() const { return extents_.data(); }
   std::span<void* const> data() const { return data_; }
   std::span<const i64> bytes() const { return bytes_; }
@@ -52,11 +54,12 @@ class Arguments {
   void bind_shapes(const AxleFunctionInfo& function, const AxleTensor* tensors, i64 begin, i64 end);
   void bind_state(const AxleFunctionInfo& function, std::span<const StateExtent> state);
   i64 evaluate(const AxleFormula& formula) const;
-  void check_overlap(const AxleFunctionInfo& function) const;
+  void check_overlap(const AxleFunctionInfo& function);
 
   std::vector<i64> extents_;
   std::vector<void*> data_;
   std::vector<i64> bytes_;
+  std::vector<i64> by_address_;
 };
 
 // What axle_output_extents and axle_session_output_extents do.

@@ -257,23 +257,32 @@ void load_state(const Given& given, const AxleTensorInfo& state, std::span<i64> 
 // Where trace/optim.cc keeps an optimiser's state.
 bool is_in_optimiser(std::string_view name) { return name.starts_with("optim."); }
 
+// Whether some run of the name's dotted parts, short of the last, is one of `scopes`.
+bool has_scope_among(std::string_view name, const std::set<std::string_view>& scopes) {
+  for (; name.find('.') != std::string_view::npos; name.remove_prefix(name.find('.') + 1)) {
+    for (std::size_t end = name.find('.'); end != std::string_view::npos; end = name.find('.', end + 1)) {
+      if (scopes.contains(name.substr(0, end))) return true;
+    }
+  }
+  return false;
+}
+
 // A given tensor that is an optimiser's state, or empty. Under another name, state gives itself away by ending as
 // ours does, such as `exp_avg`, or by continuing the name of a trained param.
 std::string find_optimiser_state(std::span<const AxleTensorInfo> weights, const GivenWeights& given,
                                  const std::set<std::string>& unused) {
   std::set<std::string> endings;
-  std::vector<std::string> params;
+  std::set<std::string_view> params;
   for (const AxleTensorInfo& weight : weights) {
     const std::string name = weight.name;
-    if (weight.kind == AXLE_UPDATED_PARAM) params.push_back("." + name + ".");
+    if (weight.kind == AXLE_UPDATED_PARAM) params.insert(weight.name);
     if (weight.kind != AXLE_STATE || !is_in_optimiser(name)) continue;
     if (given.has(weight)) return name;
     endings.insert(name.substr(name.rfind('.')));
   }
   const auto found = std::ranges::find_if(unused, [&](const std::string& name) {
     const std::string path = "." + name;
-    return is_in_optimiser(name) || endings.contains(path.substr(path.rfind('.'))) ||
-           std::ranges::any_of(params, [&](const std::string& param) { return path.find(param) != std::string::npos; });
+    return is_in_optimiser(name) || endings.contains(path.substr(path.rfind('.'))) || has_scope_among(name, params);
   });
   return found == unused.end() ? "" : *found;
 }

@@ -180,7 +180,7 @@ StoredTensors open_index(const std::string& path) {
       fail(AXLE_INVALID_FILE,
            {label, " puts tensor '", name, "' in ", place.dump(), ", which is not a file inside its folder"});
     }
-    const std::string shard_path = fs::path(path).parent_path() / place.get<std::string>();
+    const std::string shard_path = fs::path(path).parent_path() / fs::path(place.get<std::string>()).lexically_normal();
     const auto [shard, is_new] = shards.try_emplace(shard_path);
     if (is_new) shard->second = open_file(shard_path);
     if (!tensors.insert(shard->second.extract(name)).inserted) {

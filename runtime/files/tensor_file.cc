@@ -101,12 +101,13 @@ Result<std::vector<HostTensor>> make_outputs(const AxleProgram& program, i64 fun
   return guarded_result([&] {
     check_program(&program);
     const AxleFunctionInfo& info = function_at(program, function);
+    Arguments arguments;
+    arguments.bind_inputs(info, inputs.data(), std::ssize(inputs),
+                          session == nullptr ? std::span<const StateExtent>() : state_extents_of(*session));
     std::vector<HostTensor> outputs;
     for (const AxleTensorInfo& output : std::span(info.arguments + info.input_count, info.output_count)) {
       Shape shape = shape_of(output);
-      find_output_extents(&program, function, inputs.data(), std::ssize(inputs), std::ssize(outputs),
-                          shape.extents.data(),
-                          session == nullptr ? std::span<const StateExtent>() : state_extents_of(*session));
+      arguments.find_extents(output, shape.extents.data());
       const i64 bytes = checked_bytes(shape.extents, size_of(dtype_in(output)), join({"output '", output.name, "'"}));
       outputs.push_back({dtype_in(output), shape.extents, shape.axes, std::vector<std::byte>(bytes)});
     }
