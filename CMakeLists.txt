@@ -4,6 +4,7 @@ project(axle VERSION 0.2.0 DESCRIPTION "Tensor compiler for C++ models with name
 option(AXLE_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(AXLE_RUNTIME_ONLY "Build only the runtime, as for a machine of another architecture" OFF)
 option(AXLE_WERROR "Treat compiler warnings as errors" OFF)
+set(AXLE_SANITIZE "" CACHE STRING "What to give clang's -fsanitize=, such as address,undefined or thread")
 
 # The runtime alone also builds with older compilers, since those for the machines that models are deployed to lag.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16 AND NOT AXLE_RUNTIME_ONLY)
@@ -30,6 +31,11 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Debian's Abseil includes <ciso646>, which has a #warning.
 add_compile_options(-Wall -Wextra -Wno-cpp $<$<BOOL:${AXLE_WERROR}>:-Werror>)
+if(AXLE_SANITIZE)
+  # The check of function types reads before a callee, and a generated function may begin its page.
+  add_compile_options(-fsanitize=${AXLE_SANITIZE} -fno-sanitize=function -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${AXLE_SANITIZE})
+endif()
 include(cmake/layout.cmake)
 
 find_package(nlohmann_json REQUIRED)

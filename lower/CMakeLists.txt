@@ -130,6 +130,8 @@ target_precompile_headers(axle_lower PRIVATE precompiled.h)
 # The compiler spends its time inside LLVM, so its own code is built for build time.
 target_compile_options(axle_lower PRIVATE -O1 $<$<CXX_COMPILER_ID:Clang>:-Xclang -fno-pch-timestamp>)
 
+set_property(SOURCE codegen/llvm.cc PROPERTY COMPILE_DEFINITIONS AXLE_SANITIZE="${AXLE_SANITIZE}")
+
 add_subdirectory(math)
 add_subdirectory(outline)
 add_subdirectory(reference)

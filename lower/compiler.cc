@@ -130,7 +130,7 @@ class Compilation {
     shown_ = stages;
   }
 
-  absl::StatusOr<std::string> run() {
+  absl::StatusOr<std::string> run(bool for_this_process = false) {
     if (absl::Status status = pipeline_.to_primitives(*fused_); !status.ok()) return status;
     Program program(*fused_, options_.target);
     if (absl::Status status = pipeline_.to_fused(*fused_, program); !status.ok()) return status;
@@ -157,6 +157,7 @@ class Compilation {
       if (stop_ == Stage::ptx) return emit_ptx(*code->device, "sm_80");
       if (absl::Status status = backend->embed(*code, program); !status.ok()) return status;
       if (stop_ == Stage::assembly) return emit_file(*code->host, backend->host(), llvm::CodeGenFileType::AssemblyFile);
+      if (for_this_process && options_.target == AXLE_CPU) sanitize(*code->host);
       variants.push_back({backend->variant(), *std::move(code)});
     }
     return emit_file(*link_program(program.get(), std::move(variants)),
@@ -243,7 +244,9 @@ absl::StatusOr<std::shared_ptr<const AxleProgram>> Module::load(const Options& o
     if (absl::Status status = Pipeline(options).to_primitives(*module); !status.ok()) return status;
     return load_reference(*module);
   }
-  const absl::StatusOr<std::string> object = compile(options);
+  const Diagnostics diagnostics(&state_->context);
+  const absl::StatusOr<std::string> object =
+      diagnostics.explain(Compilation(*state_->module, options, std::nullopt).run(/*for_this_process=*/true));
   if (!object.ok()) return object.status();
   return load_object(*object, program_symbol(signature()));
 }

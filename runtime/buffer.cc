@@ -1,6 +1,7 @@
 // Host memory.
 #include "runtime/buffer.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -18,7 +19,12 @@ Buffer allocate_host(i64 bytes) {
   const bool huge = bytes >= huge_page / 2;
   const i64 alignment = huge ? huge_page : AXLE_ALIGNMENT;
   const i64 capacity = round_up(std::clamp<i64>(bytes, 1, limits::tensor_bytes), alignment);
+#ifdef __SANITIZE_ADDRESS__
+  // Padding would hide a small overrun.
+  void* data = bytes > capacity ? nullptr : memalign(alignment, bytes);
+#else
   void* data = bytes > capacity ? nullptr : std::aligned_alloc(alignment, capacity);
+#endif
   if (data == nullptr) fail(AXLE_OUT_OF_MEMORY, {"cannot allocate ", bytes, " bytes of host memory"});
   if (huge) madvise(data, capacity, MADV_HUGEPAGE);
   return {{static_cast<std::byte*>(data), [](std::byte* memory) { std::free(memory); }}, bytes};

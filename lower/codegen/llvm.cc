@@ -6,6 +6,8 @@
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Instrumentation/AddressSanitizer.h>
+#include <llvm/Transforms/Instrumentation/ThreadSanitizer.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <mlir/Conversion/ArithToLLVM/ArithToLLVM.h>
 #include <mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h>
@@ -44,6 +46,19 @@ std::unique_ptr<llvm::TargetMachine> target_machine(const Processor& processor) 
       target->createTargetMachine(triple, processor.cpu, processor.features, llvm::TargetOptions(), llvm::Reloc::PIC_));
 }
 
+void run_passes(llvm::PassBuilder& builder, llvm::ModulePassManager& passes, llvm::Module& module) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager calls;
+  llvm::ModuleAnalysisManager modules;
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(calls);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+  passes.run(module, modules);
+}
+
 }  // namespace
 
 absl::Status convert(mlir::Operation* root, const mlir::ConversionTarget& target, mlir::RewritePatternSet patterns) {
@@ -66,7 +81,9 @@ absl::Status convert_to_llvm_dialect(mlir::ModuleOp module) {
   mlir::populateSCFToControlFlowConversionPatterns(patterns);
   mlir::populateVectorToLLVMConversionPatterns(converter, patterns);
   mlir::populateMathToLLVMConversionPatterns(converter, patterns);
-  mlir::populateFuncToLLVMConversionPatterns(converter, patterns);
+  // Or each call would search the module for its callee.
+  mlir::SymbolTableCollection symbols;
+  mlir::populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
   mlir::arith::populateArithToLLVMConversionPatterns(converter, patterns);
   mlir::cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
   mlir::ub::populateUBToLLVMConversionPatterns(converter, patterns);
@@ -100,22 +117,33 @@ void retarget(llvm::Module& module, const Processor& processor) {
 void optimise(llvm::Module& module, const Processor& processor) {
   const std::unique_ptr<llvm::TargetMachine> machine = target_machine(processor);
   llvm::PassBuilder builder(machine.get());
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager calls;
-  llvm::ModuleAnalysisManager modules;
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(calls);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, calls, modules);
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(
       passes,
       "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),"
       "loop(indvars,loop-deletion),simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,adce,simplifycfg),"
       "globaldce"));
-  passes.run(module, modules);
+  run_passes(builder, passes, module);
+}
+
+void sanitize(llvm::Module& module) {
+  const llvm::StringRef sanitizers = AXLE_SANITIZE;
+  const bool addresses = sanitizers.contains("address");
+  if (!addresses && !sanitizers.contains("thread")) return;
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration()) continue;
+    function.addFnAttr(addresses ? llvm::Attribute::SanitizeAddress : llvm::Attribute::SanitizeThread);
+  }
+  llvm::ModulePassManager passes;
+  if (addresses) {
+    // A call for each access keeps the kernels quick to compile.
+    passes.addPass(llvm::AddressSanitizerPass(
+        {.UseAfterReturn = llvm::AsanDetectStackUseAfterReturnMode::Never, .InstrumentationWithCallsThreshold = 0}));
+  } else {
+    passes.addPass(llvm::createModuleToFunctionPassAdaptor(llvm::ThreadSanitizerPass()));
+  }
+  llvm::PassBuilder builder;
+  run_passes(builder, passes, module);
 }
 
 std::string emit_file(llvm::Module& module, const Processor& processor, llvm::CodeGenFileType type) {

@@ -29,6 +29,8 @@ void retarget(llvm::Module& module, const Processor& processor);
 
 // Cleans up scalar code. Vectors and unrolling are explicit by now, so it adds neither.
 void optimise(llvm::Module& module, const Processor& processor);
+// Where the project is built with AXLE_SANITIZE, lets that sanitizer see what the module reads and writes.
+void sanitize(llvm::Module& module);
 
 std::string emit_file(llvm::Module& module, const Processor& processor, llvm::CodeGenFileType type);
 

@@ -65,7 +65,12 @@ class Guarded {
   }
 
  private:
+#ifdef __SANITIZE_ADDRESS__
+  // The sanitizer's own guards also show a stray read whose value is not used.
+  static constexpr i64 guard_ = 0;
+#else
   static constexpr i64 guard_ = AXLE_ALIGNMENT;
+#endif
 
   const Array* array_;
   i64 begin_;
