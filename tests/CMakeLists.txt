@@ -9,7 +9,7 @@ function(axle_add_test name)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   # Tests are long to compile and spend their time in the libraries.
   target_compile_options(${name} PRIVATE -O0)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES LABELS cxx)
 endfunction()
 
 # tools/test.sh makes this environment, which has PyTorch and `transformers`.
@@ -21,5 +21,9 @@ add_subdirectory(trace)
 add_subdirectory(runtime)
 add_subdirectory(lower)
 add_subdirectory(conformance)
+add_subdirectory(fuzz)
 add_subdirectory(tools)
 add_subdirectory(models)
+
+add_executable(growth EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/bench/growth.cc)
+target_link_libraries(growth PRIVATE axle_lower axle_runtime axle_trace)

@@ -13,6 +13,7 @@ add_executable(
   layer_objects_test.cc
   gradient_test.cc
   layers_test.cc
+  limits_test.cc
   math_test.cc
   precision_test.cc
   random_data.cc
@@ -38,12 +39,19 @@ set_source_files_properties(array.cc executable.cc random_data.cc PROPERTIES COM
 # A process for each test would spend its time loading LLVM. The count is coprime to the number of targets, so every
 # shard gets some of each.
 set(shard_count 5)
+# A case that runs away ends at these caps. A sanitizer's shadow memory would count against the first.
+if(NOT AXLE_SANITIZE)
+  math(EXPR bytes "8 << 30")
+  set(capped prlimit --data=${bytes} --cpu=1800)
+endif()
 foreach(number RANGE 1 ${shard_count})
   math(EXPR index "${number} - 1")
-  add_test(NAME conformance.${number} COMMAND conformance_test)
-  set_tests_properties(conformance.${number} PROPERTIES ENVIRONMENT
+  add_test(NAME conformance.${number} COMMAND ${capped} $<TARGET_FILE:conformance_test>)
+  set_tests_properties(conformance.${number} PROPERTIES LABELS cxx ENVIRONMENT
                                                         "GTEST_TOTAL_SHARDS=${shard_count};GTEST_SHARD_INDEX=${index}")
 endforeach()
+add_test(NAME long.limits COMMAND conformance_test --gtest_also_run_disabled_tests --gtest_filter=*.DISABLED_*
+         CONFIGURATIONS long)
 
 # The core of the suite again, on AArch64 objects under qemu-user. tools/test.sh installs both programs.
 find_program(AXLE_AARCH64_CXX aarch64-linux-gnu-g++)

@@ -10,11 +10,13 @@
 #include <random>
 #include <sstream>
 
+#include <axle/limits.h>
 #include <axle/narrow_float.h>
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "tests/caps.h"
 #include "tests/runtime/programs.h"
 
 namespace axle::runtime::test {
@@ -244,6 +246,20 @@ TEST_F(FilesTest, NamesEachLimit) {
             "LimitExceeded: the header of 'w' nests deeper than the limit of 64 levels");
   EXPECT_EQ(reading(bytes_of<i64>({100'000'001}) + "{"),
             "LimitExceeded: the header of 'w' has 100000001 bytes, but the limit is 100000000");
+}
+
+TEST_F(FilesTest, TakesAHeaderAtEveryLimit) {
+  constexpr int count = 100'000;
+  std::string header =
+      R"({"__metadata__":)" + std::string(limits::nesting - 1, '[') + std::string(limits::nesting - 1, ']');
+  for (int i = 0; i < count; ++i) {
+    header += ",\"" + (i == 0 ? std::string(limits::name_bytes, 'n') : std::to_string(i)) +
+              R"(":{"dtype":"U8","data_offsets":[0,0],"shape":[0,2147483647,1,1,1,1,1,1,1,1,1,1,1,1,1,1]})";
+  }
+  header += '}';
+  header.resize(limits::safetensors_header_bytes, ' ');
+  const std::string path = folder.write("w", safetensors(header));
+  run_capped(1, 60, [&] { EXPECT_EQ(value_of(read_safetensors(path)).size(), count); });
 }
 
 TEST_F(FilesTest, LeavesTheOldFileWholeWhenWritingFails) {

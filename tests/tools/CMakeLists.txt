@@ -14,7 +14,7 @@ axle_add_model(small SOURCES ${CMAKE_CURRENT_BINARY_DIR}/small.mlir)
 axle_add_model(union SOURCES ${CMAKE_CURRENT_BINARY_DIR}/awkward.mlir)
 add_dependencies(small traced_models)
 add_dependencies(union traced_models)
-add_library(applications OBJECT application.c application.cc)
+add_library(applications OBJECT application.c application.cc fast_math.c)
 target_link_libraries(applications PRIVATE small union)
 # Likewise for the tutorial's.
 axle_add_model(spiral SOURCES ${PROJECT_SOURCE_DIR}/examples/tutorial/spiral.cc CPU native)

@@ -45,6 +45,14 @@ class Header(Application):
                 errors = self.execute(*command, "-fsyntax-only", "-DPERMUTE_AXES", status=1).stderr
                 self.assertRegex(errors, r"application\.cc:\d+:\d+: error: .*(convert|conversion)")
 
+    def test_fast_math_in_the_host_changes_no_result(self):
+        self.compile_models()
+        for flags, own in [([], "8"), (["-O2", "-ffast-math"], "0")]:
+            with self.subTest(flags):
+                self.execute("gcc", "-std=c99", *STRICT, *flags, "-c", HERE / "fast_math.c")
+                self.execute("c++", *flags, "fast_math.o", *OBJECTS, "-o", "application")
+                self.assertEqual(self.execute("./application").stdout, f"y 8 ff800000 nan 1 own {own}\n")
+
     def test_shared_libraries_need_nothing_of_axle_or_llvm(self):
         self.compile_models("--shared")
         self.build_c("gcc", "-Lout", "-lsmall", "-lunion", "-Wl,-rpath,$ORIGIN/out")
