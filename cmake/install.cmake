@@ -29,7 +29,8 @@ if(TARGET axle)
     # Unlike a RUNPATH, an RPATH also finds the libraries that libraries need.
     target_link_options(axle PRIVATE LINKER:--disable-new-dtags)
   else()
-    set_target_properties(axle PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    # To change the path at installation, CMake would pad it with an empty entry, which means the current folder.
+    set_target_properties(axle PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   endif()
 endif()
 

@@ -119,7 +119,7 @@ Buffer dense_copy(const AxleTensor& tensor, const i64* strides, const char* name
 
 // An output that the runtime allocates, with all that it points to.
 struct Output {
-  Versioned exported{};
+  Versioned exported;
   Strides extents{};
   Strides strides{};
   std::shared_ptr<const LoadedModel> model;  // whose GPU must outlive memory on it
@@ -152,7 +152,7 @@ Versioned* allocate_output(const AxleTensorInfo& info, const Arguments& inputs, 
 bool Exchange::take(const std::shared_ptr<const LoadedModel>& model, i64 function, std::span<const StateExtent> state,
                     DLManagedTensorVersioned* const* arguments, i64 count) {
   const AxleFunctionInfo& info = function_at(model->device().program, function);
-  check_count(info, arguments, count, info.input_count + info.output_count, "arguments");
+  check_count(info, static_cast<const void*>(arguments), count, info.input_count + info.output_count, "arguments");
   const Place kernels = place_of(*model);
   const auto tensor_at = [&](i64 i) -> const Tensor& { return opened(arguments[i])->tensor; };
   tensors_.resize(count);

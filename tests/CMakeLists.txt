@@ -1,5 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+# The C here stands for applications, of which the headers ask no more than this.
+set(CMAKE_C_STANDARD 99)
 
 # axle_add_test(NAME SOURCES files... LIBRARIES targets...) makes one GoogleTest program and registers its tests.
 function(axle_add_test name)

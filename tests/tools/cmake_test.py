@@ -114,6 +114,10 @@ class Installed(Project):
         errors = self.configure(PROJECT.replace("SOURCES", "SOURCE"), status=1).stderr
         self.assertIn("axle_add_model(answer): unknown arguments: SOURCE;model.cc", errors)
 
+    def test_the_command_takes_no_library_from_the_current_folder(self):
+        self.write("libm.so.6", "")
+        self.assertIn("compile", self.axle("--help"))
+
     def test_the_runtime_alone_links_an_object(self):
         self.axle("compile", "model.cc", "--name=answer", "--weights=w [1]", "--set=ones=7", "--no-runtime", "--out=.")
         prefix = self.install("--component=runtime")

@@ -1,5 +1,6 @@
 """Applications built by hand from what axle compile leaves."""
 
+import os
 import platform
 import shutil
 import unittest
@@ -58,6 +59,14 @@ class Header(Application):
         self.build_c("gcc", "-Lout", "-lsmall", "-lunion", "-Wl,-rpath,$ORIGIN/out")
         self.assert_c_output(self.execute("./application").stdout)
         self.assertNotRegex(self.execute("readelf", "-d", "out/libsmall.so").stdout, "LLVM|MLIR|absl|axle|cuda")
+
+    def test_a_shared_library_can_carry_the_cxx_library(self):
+        environment = {**os.environ, "CXX": "c++ -static-libstdc++ -static-libgcc"}
+        for model in [SMALL, AWKWARD]:
+            self.axle("compile", model, "--out=out", "--shared", "--cpu=native", env=environment)
+        self.execute("gcc", "-Iout", HERE / "application.c", "-Lout", "-lsmall", "-lunion", "-Wl,-rpath,$ORIGIN/out")
+        self.assert_c_output(self.execute("./a.out").stdout)
+        self.assertNotIn("libstdc++", self.execute("ldd", "a.out").stdout)
 
     def test_an_object_exports_only_its_program(self):
         self.axle("compile", SMALL, "--out=out", "--no-runtime")
