@@ -3,6 +3,7 @@
 cmake_minimum_required(VERSION 4.4)
 project(axle_apps LANGUAGES CXX)
 
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(AXLE_APPS_TARGET cpu CACHE STRING "Where the models run")
 set(AXLE_APPS_PRECISION f32 CACHE STRING "f32, bf16, f16 or int8")
 set(AXLE_APPS_SET "" CACHE STRING "key=value settings of the models")

@@ -49,7 +49,10 @@ struct T5 {
   int reach = b.option("relative_attention_max_distance", 128);
   double eps = b.option("layer_norm_epsilon", 1e-6);
   std::string feed_forward_kind = b.option("feed_forward_proj", "relu");
-  bool tied = b.option("scale_decoder_outputs", b.option("tie_word_embeddings", true));
+  bool says_tied = b.option("tie_word_embeddings", true);
+  bool scaled = b.option("scale_decoder_outputs", says_tied);
+  // `transformers` 5 saves every T5 as tied, so only the weights tell whether one like Flan-T5 has a head of its own.
+  bool tied = says_tied && (scaled || !b.has_weight("lm_head"));
   // The caches take their memory at once, in proportion to these.
   NamedDim<"batch"> sentences = batch = up_to(b.option("batch", 8));
   int beams = b.option("beams", 4);
@@ -158,7 +161,7 @@ struct T5 {
     }
     x = norm(f.scope("decoder.final_layer_norm"), x);
     f.output("log_probabilities",
-             nn::log_softmax(score(tied ? x / std::sqrt(width.size()) : x), score.output_dim().name));
+             nn::log_softmax(score(scaled ? x / std::sqrt(width.size()) : x), score.output_dim().name));
   }
 };
 

@@ -14,6 +14,7 @@ GPT2_SIBLING = {"tie_word_embeddings": False, "n_inner": 56, "activation_functio
 LLAMA_SIBLING = {"tie_word_embeddings": False, "attention_bias": True, "mlp_bias": True, "head_dim": 12}
 BASIC_RESNET = {"layer_type": "basic", "hidden_sizes": [8], "depths": [1], "num_labels": 2}
 FLAN = {"tie_word_embeddings": False, "feed_forward_proj": "gated-gelu", "num_decoder_layers": 1}
+CHECKPOINT = ["--config=config.json", "--weights=."]
 
 
 def random_ids(*lengths):
@@ -62,6 +63,8 @@ class Siblings(Comparison):
 
     def test_flan(self):
         save_random(self.folder, "t5", transformers.AutoModelForSeq2SeqLM, FLAN)
+        self.assertNotIn("lm_head", self.axle("check", ROOT / "examples/models/t5.cc", *CHECKPOINT))
+        save_random(self.folder, "t5", transformers.AutoModelForSeq2SeqLM, FLAN, own_head=True)
         self.compare_translator(self.folder, random_ids(5, 41, 1), 24)
 
     def test_resnet(self):
@@ -78,7 +81,7 @@ class Siblings(Comparison):
 
     def test_check_lists_unused_tensors(self):
         save_random(self.folder, "bert", transformers.AutoModel)
-        lines = self.axle("check", ROOT / "examples/models/bert.cc", "--config=config.json", "--weights=.").splitlines()
+        lines = self.axle("check", ROOT / "examples/models/bert.cc", *CHECKPOINT).splitlines()
         unused = [line.split()[1] for line in lines if line.startswith("  unused")]
         self.assertEqual(unused, ["pooler.dense.bias", "pooler.dense.weight"])
 

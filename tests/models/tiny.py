@@ -12,10 +12,12 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 CONFIGS = Path(__file__).resolve().parent / "tiny"
 
 
-def save_random(folder, name, kind, changes=None, narrow=False, **options):
+def save_random(folder, name, kind, changes=None, narrow=False, own_head=False, **options):
     settings = json.loads((CONFIGS / name / "config.json").read_text()) | (changes or {})
     torch.manual_seed(0)
     model = kind.from_config(transformers.AutoConfig.for_model(**settings))
+    if own_head:
+        model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
     # The usual start has small weights, no biases and plain norms, and would hide mistakes.
     for param in model.parameters():
         param.data = param.data + 0.5 * torch.randn_like(param) if param.ndim == 1 else 0.25 * torch.randn_like(param)
