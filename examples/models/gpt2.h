@@ -93,4 +93,17 @@ auto logits(Builder root, const Config& config, auto x) {
   return nn::Dense(table, width, vocab = config.vocab, {.bias = false, .init = config.initialiser})(norm(x));
 }
 
+// The logits of the token that follows the ids, of which the first has the position `start`. Keys and values are kept.
+inline Tensor<f32, "vocab"> next_logits(Builder f, const Config& config, Tensor<i32, "token"> ids, Tensor<i32> start) {
+  const auto slots = key = config.positions;
+  const auto mask = nn::causal_mask(f, ids.dim(token), slots, start);
+  const auto attend = [&](Builder layer, auto q, auto k, auto v) {
+    const auto keys = nn::write_cache(layer, "keys", k, token, slots, start);
+    const auto values = nn::write_cache(layer, "values", v, token, slots, start);
+    return nn::attention(q, keys, values, depth, key, mask);
+  };
+  const auto x = hidden_states(f, config, ids, start, attend);
+  return logits(f, config, at(x, token, f.extent(ids.dim(token)) - 1));
+}
+
 }  // namespace gpt2

@@ -40,7 +40,7 @@ class Spills(Case):
             self.assertEqual(set(uses), {("0", "0", "0")}, report)
 
     def test_no_kernel_uses_the_stack(self):
-        for row in CUDA_ROWS:
+        for row in (row for row in CUDA_ROWS if row.source == "models.cc" and not row.trains):
             with self.subTest(row.name):
                 self.assert_no_spills(ROOT / "tools/bench/models.cc", *row.model_flags())
 

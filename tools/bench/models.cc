@@ -33,15 +33,18 @@ Value lookup_loss(Builder b) {
 
 // Rows are queries and columns are keys; the last query sees all of them.
 struct Attention {
-  explicit Attention(Builder b) {
+  // A capped one also has a bias that falls with distance, and so matches no library's kernel.
+  explicit Attention(Builder b, bool is_capped = false) {
     const auto heads = head = b.option<i64>("heads", 12);
     q = b.input("q", storage(b), {heads, rows(b), depths(b)});
     k = b.input("k", storage(b), {heads, columns(b), depths(b)});
     v = b.input("v", storage(b), {heads, columns(b), depths(b)});
     const auto positions = b.iota(rows(b)) + (columns(b).size() - rows(b).size());
-    const Value scores = dot<f32>(q, k, depth) * (1 / std::sqrt(depths(b).size()));
-    const Value masked = where(broadcast(positions, columns(b)) >= b.iota(columns(b)), scores, -INFINITY);
-    result = dot(nn::softmax(masked, column), cast<f32>(v), column);
+    const auto queries = broadcast(positions, columns(b));
+    Value scores = dot<f32>(q, k, depth) * (1 / std::sqrt(depths(b).size()));
+    if (is_capped) scores = 30 * tanh(scores * (1.0 / 30)) - cast<f32>(queries - b.iota(columns(b))) * (1.0 / 256);
+    const Value masked = where(queries >= b.iota(columns(b)), scores, -INFINITY);
+    result = dot<f32>(cast(nn::softmax(masked, column), storage(b)), v, column);
   }
 
   Value q, k, v, result;
@@ -104,6 +107,8 @@ AXLE_MODEL(linear, b) {
 
 AXLE_MODEL(attention, b) { store(b, Attention(b).result); }
 
+AXLE_MODEL(attention_capped, b) { store(b, Attention(b, /*is_capped=*/true).result); }
+
 AXLE_MODEL(loss_gradient, b) {
   const Value loss = lookup_loss(b);
   b.output("loss", loss);
@@ -121,7 +126,7 @@ AXLE_MODEL(linear_loss_gradients, b) {
 
 AXLE_MODEL(attention_gradients, b) {
   const auto [q, k, v, result] = Attention(b);
-  const Value loss = sum(result * b.input("upstream", DType::f32, result.type().dims));
+  const Value loss = sum(result * cast<f32>(b.input("upstream", storage(b), result.type().dims)));
   store(b, result);
   b.output("by_q", grad(loss, q));
   b.output("by_k", grad(loss, k));

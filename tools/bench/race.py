@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import Protocol, TypeVar
 
@@ -47,6 +48,46 @@ def relative_error(found: Array, expected: Array) -> float:
     return float(np.abs(found - expected).max() / np.abs(expected).max()) if found.shape == expected.shape else np.inf
 
 
+def line_up(
+    stack: ExitStack,
+    row: str,
+    job: Workplace,
+    makers: dict[str, Maker],
+    tolerance: float,
+    difference: Callable[[Array, Array], float] = relative_error,
+    jobs: int = 1,
+) -> dict[str, Worker]:
+    """The contenders that can run, once their outputs agree. Axle is the first. `jobs` of them get ready at once."""
+
+    def start(name: str) -> Worker | None:
+        try:
+            return stack.enter_context(closing(Worker(name, makers[name], job)))
+        except WorkerError as failure:
+            if name == "axle":
+                raise
+            log(f"{row}: {name} cannot run: {failure}")
+            return None
+
+    with ThreadPoolExecutor(jobs) as pool:
+        workers = {name: worker for name, worker in zip(makers, pool.map(start, makers), strict=True) if worker}
+    for name, worker in workers.items():
+        pairs = zip(workers["axle"].outputs, worker.outputs, strict=True)
+        error = np.max([difference(found, expected) for found, expected in pairs])
+        if not error <= tolerance:
+            raise WorkerError(
+                f"{row}: the outputs of axle and {name} differ by {error:.2g}, and {tolerance} is allowed"
+            )
+    return workers
+
+
+def take_turns(workers: dict[str, Worker], rounds: int) -> dict[str, float]:
+    """The median seconds of each contender's call."""
+    for _ in range(rounds):
+        for worker in workers.values():
+            worker.run_round()
+    return {name: statistics.median(worker.samples) for name, worker in workers.items()}
+
+
 def race(
     row: str,
     job: Workplace,
@@ -55,25 +96,8 @@ def race(
     rounds: int,
     difference: Callable[[Array, Array], float] = relative_error,
 ) -> dict[str, float]:
-    """The median seconds of a call, for each contender that can run. Axle is the first."""
     with ExitStack() as stack:
-        workers = {}
-        for name, maker in makers.items():
-            try:
-                workers[name] = stack.enter_context(closing(Worker(name, maker, job)))
-            except WorkerError as failure:
-                if name == "axle":
-                    raise
-                log(f"{row}: {name} cannot run: {failure}")
-                continue
-            pairs = zip(workers["axle"].outputs, workers[name].outputs, strict=True)
-            error = np.max([difference(found, expected) for found, expected in pairs])
-            if not error <= tolerance:
-                sys.exit(f"{row}: the outputs of axle and {name} differ by {error:.2g}, and {tolerance} is allowed")
-        for _ in range(rounds):
-            for worker in workers.values():
-                worker.run_round()
-        return {name: statistics.median(worker.samples) for name, worker in workers.items()}
+        return take_turns(line_up(stack, row, job, makers, tolerance, difference), rounds)
 
 
 def format_times(seconds: dict[str, float], peers: list[str], floor: float | None) -> list[str]:

@@ -27,6 +27,8 @@ class Operand:
     bound: int | None = None
     # Indices repeat as chance has it, unless this is set.
     distinct: bool = False
+    # If set, every index is this.
+    constant: int | None = None
     # Floats are normal.
     mean: float = 0
     stddev: float = 1
@@ -45,6 +47,10 @@ class Row:
     least_operations: int
     dtype: str = "f32"
     source: str = "models.cc"
+    # For a model that is stored and written in f32.
+    precision: str = "f32"
+    # The dynamic extents of the call.
+    extents: tuple[int, ...] = ()
     # The model also outputs its gradients by this many of the first operands.
     gradients: int = 0
     # The model takes a step of AdamW. Its loss is compared at this call, and so shows the steps before it.
@@ -57,7 +63,11 @@ class Row:
     @property
     def least_bytes(self) -> int:
         indices = sum(math.prod(operand.shape) for operand in self.operands if operand.bound is not None)
-        return self.least_elements * ELEMENT_BYTES[self.dtype] + 4 * indices
+        return self.least_elements * ELEMENT_BYTES[self.dtype if self.steps else self.narrowest] + 4 * indices
+
+    @property
+    def narrowest(self) -> str:
+        return self.dtype if self.precision == "f32" else self.precision
 
     @property
     def output_dtype(self) -> str:
@@ -65,8 +75,9 @@ class Row:
         return self.dtype if self.output_shape else "f32"
 
     def model_flags(self) -> list[str]:
-        settings = ",".join(f"{key}={value}" for key, value in {**self.sizes, "dtype": self.dtype}.items())
-        return [f"--model={self.model}", f"--set={settings}"]
+        storage = {"dtype": self.dtype} if self.source == "models.cc" else {}
+        settings = ",".join(f"{key}={value}" for key, value in {**self.sizes, **storage}.items())
+        return [f"--model={self.model}", f"--set={settings}", f"--precision={self.precision}"]
 
 
 def lookup_loss(model: str, vocab: int, classes: int, tokens: int, distinct: bool = False) -> Row:
@@ -119,14 +130,14 @@ def product(model: str, rows: int, columns: int, depth: int) -> Row:
     )
 
 
-def attention(heads: int, queries: int, keys: int, depth: int) -> Row:
+def attention(heads: int, queries: int, keys: int, depth: int, model: str = "attention") -> Row:
     """Causal, so only the pairs that the mask leaves count."""
     q = Operand("q", (heads, queries, depth))
     operands = (q, Operand("k", (heads, keys, depth)), Operand("v", (heads, keys, depth)))
     sizes = {"heads": heads, "rows": queries, "columns": keys, "depth": depth}
     pairs = heads * (queries * keys - queries * (queries - 1) // 2)
-    name = f"attention/{heads}x{queries}x{keys}x{depth}"
-    return Row(name, "attention", sizes, operands, q.shape, 2 * heads * (queries + keys) * depth, 4 * pairs * depth)
+    name = f"{model}/{heads}x{queries}x{keys}x{depth}"
+    return Row(name, model, sizes, operands, q.shape, 2 * heads * (queries + keys) * depth, 4 * pairs * depth)
 
 
 def lookup_loss_gradient(vocab: int, classes: int, tokens: int) -> Row:
@@ -169,19 +180,20 @@ def attention_gradients(heads: int, tokens: int, depth: int) -> Row:
     )
 
 
+def param(name: str, *shape: int, mean: float = 0) -> Operand:
+    return Operand(name, shape, is_param=True, mean=mean, stddev=0.02)
+
+
+def norm(name: str, width: int) -> list[Operand]:
+    return [param(f"{name}.weight", width, mean=1), param(f"{name}.bias", width)]
+
+
 def gpt_step(layers: int, width: int, heads: int, batch: int, tokens: int, vocab: int = 256) -> Row:
     """GPT-2 with tied embeddings. A step reads and writes each param and both its moments."""
-
-    def param(name: str, *shape: int, mean: float = 0) -> Operand:
-        return Operand(name, shape, is_param=True, mean=mean, stddev=0.02)
-
-    def norm(name: str) -> list[Operand]:
-        return [param(f"{name}.weight", width, mean=1), param(f"{name}.bias", width)]
-
-    params = [param("wte.weight", vocab, width), param("wpe.weight", tokens, width), *norm("ln_f")]
+    params = [param("wte.weight", vocab, width), param("wpe.weight", tokens, width), *norm("ln_f", width)]
     widths = {"attn.c_attn": (1, 3), "attn.c_proj": (1, 1), "mlp.c_fc": (1, 4), "mlp.c_proj": (4, 1)}
     for layer in range(layers):
-        params += norm(f"h.{layer}.ln_1") + norm(f"h.{layer}.ln_2")
+        params += norm(f"h.{layer}.ln_1", width) + norm(f"h.{layer}.ln_2", width)
         for name, (rows, columns) in widths.items():
             params.append(param(f"h.{layer}.{name}.weight", rows * width, columns * width))
             params.append(param(f"h.{layer}.{name}.bias", columns * width))
@@ -196,8 +208,54 @@ def gpt_step(layers: int, width: int, heads: int, batch: int, tokens: int, vocab
         (),
         6 * sum(math.prod(operand.shape) for operand in params),
         dense_operations + layers * attention_gradients(batch * heads, tokens, width // heads).least_operations,
-        source="gpt_step.cc",
+        source="gpt.cc",
         steps=4,
+    )
+
+
+def gpt_decode(layers: int, width: int, heads: int, positions: int, vocab: int) -> Row:
+    """Each call reads every matrix for one token of greedy decoding, and a full cache starts again."""
+    step = gpt_step(layers, width, heads, 1, positions, vocab)
+    params = tuple(operand for operand in step.operands if operand.is_param)
+    elements = width * (12 * layers * width + vocab)
+    sizes = {key: size for key, size in step.sizes.items() if key != "batch"}
+    return Row(
+        f"gpt_decode/{layers}x{width}", "gpt_decode", sizes, params, (vocab,), elements, 2 * elements, source="gpt.cc"
+    )
+
+
+def bert(layers: int, width: int, heads: int, batch: int, tokens: int) -> Row:
+    """The sentence encoder of the examples, compiled for any batch and length."""
+    tables = {"word": 30522, "position": 512, "token_type": 2}
+    params = [param(f"embeddings.{name}_embeddings.weight", rows, width) for name, rows in tables.items()]
+    params += norm("embeddings.LayerNorm", width)
+    widths = {f"attention.{name}": (1, 1) for name in ["self.query", "self.key", "self.value", "output.dense"]}
+    widths |= {"intermediate.dense": (4, 1), "output.dense": (1, 4)}
+    for layer in (f"encoder.layer.{number}" for number in range(layers)):
+        params += norm(f"{layer}.attention.output.LayerNorm", width) + norm(f"{layer}.output.LayerNorm", width)
+        for name, (rows, columns) in widths.items():
+            params += [
+                param(f"{layer}.{name}.weight", rows * width, columns * width),
+                param(f"{layer}.{name}.bias", rows * width),
+            ]
+    ids = Operand("ids", (batch, tokens), bound=tables["word"])
+    sizes = {
+        "num_hidden_layers": layers,
+        "hidden_size": width,
+        "intermediate_size": 4 * width,
+        "num_attention_heads": heads,
+    }
+    elements = 12 * layers * width * width
+    return Row(
+        f"bert/{layers}x{width}/{batch}x{tokens}",
+        "bert",
+        sizes,
+        (*params, ids, Operand("lengths", (batch,), bound=tokens + 1, constant=tokens)),
+        (batch, width),
+        elements,
+        2 * batch * tokens * (elements + 2 * layers * tokens * width),
+        source="../../examples/models/bert.cc",
+        extents=(batch, tokens),
     )
 
 
@@ -249,12 +307,40 @@ CUDA_ROWS = [
         dense("column_sums", 16384, 8192),
         dense("transposed_add", 16384, 8192),
         dense("chain", 77, 1000),
+        product("matmul", 1024, 1024, 1024),
+        product("matmul", 4096, 4096, 4096),
+        product("matmul", 8192, 8192, 8192),
+        product("linear", 5001, 3000, 1208),
+        attention(64, 4096, 4096, 64),
+        attention(32, 4096, 4096, 128),
+        attention(16, 4096, 4096, 64, "attention_capped"),
+        attention_gradients(64, 4096, 64),
+        linear_loss_gradients(16384, 768, 50304),
+    ]
+] + [
+    replace(row, precision="bf16")
+    for row in [
+        bert(6, 384, 12, 1, 16),
+        bert(6, 384, 12, 32, 128),
+        gpt_decode(12, 768, 12, 1024, 50257),
+        gpt_step(4, 128, 4, 16, 64),
+        gpt_step(12, 768, 12, 16, 1024, vocab=50304),
     ]
 ]
 
 # The emulator is far too slow for the real sizes. These only show that the GPU rows build, run and agree.
 EMULATED_ROWS = [
-    replace(row, dtype="bf16") for row in [lookup_loss("loss", 77, 1000, 7), dense("add_rms_norm", 7, 1000)]
+    replace(row, dtype="bf16")
+    for row in [
+        lookup_loss("loss", 77, 1000, 7),
+        dense("add_rms_norm", 7, 1000),
+        attention(2, 20, 20, 16, "attention_capped"),
+        attention_gradients(2, 20, 16),
+        linear_loss_gradients(20, 16, 77),
+    ]
+] + [
+    replace(row, precision="bf16")
+    for row in [bert(1, 32, 2, 1, 7), gpt_decode(1, 32, 2, 16, 77), gpt_step(1, 32, 2, 2, 8)]
 ]
 
 ROWS = {"cpu": CPU_ROWS, "cuda": CUDA_ROWS, "cuda-emulated": EMULATED_ROWS}

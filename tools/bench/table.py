@@ -3,14 +3,29 @@
 import argparse
 import json
 import subprocess
+import sys
 import tempfile
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 from job import Job, to_storage
-from race import choose_rows, favour_peers, format_times, log, print_cells, print_heading, race, run, table_options
+from race import (
+    choose_rows,
+    favour_peers,
+    format_times,
+    line_up,
+    log,
+    positive,
+    print_cells,
+    print_heading,
+    run,
+    table_options,
+    take_turns,
+)
 from rows import ROWS, Row
+from worker import Worker, WorkerError
 
 HERE = Path(__file__).resolve().parent
 CONTENDERS = {
@@ -27,19 +42,15 @@ TRAINING_CONTENDERS = {
     "compile": ("training_with_torch", "compiled"),
     "jax": ("training_with_jax", "jitted"),
 }
+TRANSFORMER_CONTENDERS = {
+    "axle": CONTENDERS["axle"],
+    "eager": ("transformers_with_torch", "eager"),
+    "compile": ("transformers_with_torch", "compiled"),
+}
 CPU_PEERS = [name for name in CONTENDERS if name != "axle"]
 GPU_PEERS = ["eager", "compile", "jax"]
 # Of the largest magnitude in the output.
 TOLERANCE = {"f32": 1e-4, "bf16": 2e-2}
-
-
-@dataclass(frozen=True)
-class Measurement:
-    # Medians of those that ran.
-    seconds: dict[str, float]
-    workspace_bytes: int
-    # Unknown for the emulator.
-    floor_seconds: float | None
 
 
 def write_operands(job: Job) -> None:
@@ -48,6 +59,8 @@ def write_operands(job: Job) -> None:
         if operand.bound is None:
             values = operand.mean + operand.stddev * random.standard_normal(operand.shape, np.float32)
             array = to_storage(values, job.row.dtype)
+        elif operand.constant is not None:
+            array = np.full(operand.shape, operand.constant, np.int32)
         elif operand.distinct:
             array = random.choice(operand.bound, operand.shape, replace=False).astype(np.int32)
         else:
@@ -55,30 +68,38 @@ def write_operands(job: Job) -> None:
         np.save(job.path_of(operand.name), array)
 
 
-def measure(row: Row, options: argparse.Namespace, gpu_bandwidth: float | None) -> Measurement:
+def prepare(stack: ExitStack, options: argparse.Namespace, row: Row) -> tuple[Job, dict[str, Worker]]:
     log(f"{row.name} ...")
-    with tempfile.TemporaryDirectory() as folder:
-        job = Job(options.threads, Path(folder), row, options.target)
-        flags = [*row.model_flags(), f"--target={job.target}", "--name=model", f"--out={folder}", "--shared"]
-        subprocess.run([options.axle, "compile", HERE / row.source, *flags], check=True)
-        write_operands(job)
-        able = TRAINING_CONTENDERS if row.trains else CONTENDERS
-        makers = {name: able[name] for name in ["axle", *options.peers] if name in able}
-        seconds = race(row.name, job, makers, TOLERANCE[row.dtype], options.rounds)
-        bench = [options.axle, "bench", job.folder / "libmodel.so", f"--threads={job.threads}", "--repeat=1", "--json"]
-        report = json.loads(subprocess.check_output(bench))
-    floor = row.least_bytes / gpu_bandwidth if gpu_bandwidth else None
+    job = Job(options.threads, Path(stack.enter_context(tempfile.TemporaryDirectory())), row, options.target)
+    flags = [*row.model_flags(), f"--target={job.target}", "--name=model", f"--out={job.folder}", "--shared"]
+    subprocess.run([options.axle, "compile", HERE / row.source, *flags], check=True)
+    write_operands(job)
+    able = TRAINING_CONTENDERS if row.trains else CONTENDERS if row.source == "models.cc" else TRANSFORMER_CONTENDERS
+    makers = {name: able[name] for name in ["axle", *options.peers] if name in able}
+    return job, line_up(stack, row.name, job, makers, TOLERANCE[row.narrowest], jobs=options.jobs)
+
+
+def measure(
+    job: Job, workers: dict[str, Worker], options: argparse.Namespace, rates: tuple[float, float] | None
+) -> None:
+    """`rates` are a GPU's bytes and operations per second."""
+    row = job.row
+    seconds = take_turns(workers, options.rounds)
+    bench = [options.axle, "bench", job.folder / "libmodel.so", f"--threads={job.threads}", "--repeat=1", "--json"]
+    if row.extents:
+        inputs = [f"{operand.name}={job.path_of(operand.name)}" for operand in row.operands if not operand.is_param]
+        bench += ["--inputs=" + ",".join(inputs)]
+    report = json.loads(subprocess.check_output(bench))
     if job.target == "cpu":
-        floor = max(
-            row.least_bytes / report["read_bytes_per_second"],
-            row.least_operations / report["peak_operations_per_second"],
-        )
-    return Measurement(seconds, report["workspace_bytes"], floor)
+        rates = report["read_bytes_per_second"], report["peak_operations_per_second"]
+    floor = max(row.least_bytes / rates[0], row.least_operations / rates[1]) if rates else None
+    print_cells([row.name, *format_times(seconds, options.peers, floor), str(report["workspace_bytes"])])
 
 
 def parse_options() -> argparse.Namespace:
     parser = table_options(__doc__, CPU_PEERS)
     parser.add_argument("--target", choices=ROWS, default="cpu")
+    parser.add_argument("--jobs", type=positive, default=1, help="rows that get ready at once; one is timed at a time")
     options = parser.parse_args()
     suitable = CPU_PEERS if options.target == "cpu" else GPU_PEERS
     options.peers = suitable if options.peers is None else options.peers
@@ -94,18 +115,26 @@ def main() -> None:
         print(*(row.name for row in rows), sep="\n")
         return
     favour_peers(options.threads)
-    gpu_bandwidth = None
+    rates = None
     if options.target == "cuda":
         import with_torch
 
-        gpu_bandwidth = with_torch.copy_bandwidth()
-        print(f"The GPU copies {gpu_bandwidth / 1e12:.2f} TB/s, counting reads and writes.")
-    print(f"Median ms per call on {options.target}, {rows[0].dtype}, {options.threads} threads.\n")
+        rates = with_torch.gpu_ceilings()
+        print(f"The GPU copies {rates[0] / 1e12:.2f} TB/s in and out, and cuBLAS does {rates[1] / 1e12:.0f} TFLOP/s.")
+    print(f"Median ms per call on {options.target}, {rows[0].narrowest}, {options.threads} threads.\n")
     print_heading(["row", "axle", *options.peers, "speed-up", "share of floor", "workspace bytes"])
-    for row in rows:
-        found = measure(row, options, gpu_bandwidth)
-        times = format_times(found.seconds, options.peers, found.floor_seconds)
-        print_cells([row.name, *times, str(found.workspace_bytes)])
+    failures = []
+    for first in range(0, len(rows), options.jobs):
+        with ExitStack() as stack:
+            with ThreadPoolExecutor(options.jobs) as pool:
+                group = [pool.submit(prepare, stack, options, row) for row in rows[first : first + options.jobs]]
+            for prepared in group:
+                try:
+                    measure(*prepared.result(), options, rates)
+                except (WorkerError, subprocess.CalledProcessError) as failure:
+                    failures.append(str(failure))
+    if failures:
+        sys.exit("\n".join(failures))
 
 
 if __name__ == "__main__":

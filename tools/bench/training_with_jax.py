@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from job import Contender, Job
-from with_jax import EPS, attention, contender, cross_entropy, load_operands, loss
+from rows import Row
+from with_jax import EPS, attention, contender, cross_entropy, fused_attention, load_operands, loss
 
 # PyTorch's defaults for AdamW.
 RATE, BETA1, BETA2, ADAM_EPS, DECAY = 1e-3, 0.9, 0.999, 1e-8, 1e-2
@@ -20,20 +21,22 @@ FORMULAS: dict[str, Callable[..., Any]] = {
 }
 
 
-def gpt_loss(sizes: dict[str, int], params: dict[str, Any], ids: Any, targets: Any) -> Any:
+def gpt_loss(row: Row, params: dict[str, Any], ids: Any, targets: Any) -> Any:
+    sizes, operand = row.sizes, jnp.bfloat16 if row.precision == "bf16" else jnp.float32
+
     def norm(name: str, x: Any) -> Any:
-        return jax.nn.standardize(x, epsilon=EPS) * params[f"{name}.weight"] + params[f"{name}.bias"]
+        return (jax.nn.standardize(x, epsilon=EPS) * params[f"{name}.weight"] + params[f"{name}.bias"]).astype(operand)
 
     def dense(name: str, x: Any) -> Any:
-        return x @ params[f"{name}.weight"] + params[f"{name}.bias"]
+        return x @ params[f"{name}.weight"].astype(operand) + params[f"{name}.bias"].astype(operand)
 
     x = (params["wte.weight"][ids] + params["wpe.weight"]).reshape(ids.size, -1)
     for layer in range(sizes["n_layer"]):
         fused = dense(f"h.{layer}.attn.c_attn", norm(f"h.{layer}.ln_1", x))
         q, k, v = jnp.unstack(fused.reshape(*ids.shape, 3, sizes["n_head"], -1), axis=2)
-        x += dense(f"h.{layer}.attn.c_proj", jax.nn.dot_product_attention(q, k, v, is_causal=True).reshape(x.shape))
+        x += dense(f"h.{layer}.attn.c_proj", fused_attention(q, k, v).reshape(x.shape))
         x += dense(f"h.{layer}.mlp.c_proj", jax.nn.gelu(dense(f"h.{layer}.mlp.c_fc", norm(f"h.{layer}.ln_2", x))))
-    return cross_entropy(norm("ln_f", x) @ params["wte.weight"].T, targets.ravel(), 1)
+    return cross_entropy(norm("ln_f", x) @ params["wte.weight"].astype(operand).T, targets.ravel(), 1)
 
 
 def differentiating(job: Job, arrays: dict[str, Any]) -> Contender:
@@ -50,7 +53,7 @@ def differentiating(job: Job, arrays: dict[str, Any]) -> Contender:
 def stepping(job: Job, arrays: dict[str, Any]) -> Contender:
     def advance(state: Any, ids: Any, targets: Any) -> tuple[Any, Any]:
         params, first, second, t = state
-        result, gradients = jax.value_and_grad(partial(gpt_loss, job.row.sizes))(params, ids, targets)
+        result, gradients = jax.value_and_grad(partial(gpt_loss, job.row))(params, ids, targets)
         first = jax.tree.map(lambda m, g: BETA1 * m + (1 - BETA1) * g, first, gradients)
         second = jax.tree.map(lambda s, g: BETA2 * s + (1 - BETA2) * g * g, second, gradients)
 

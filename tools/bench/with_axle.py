@@ -27,6 +27,7 @@ AxleStatus* repeat_FUNCTION(AxleSession* session, void** buffers, int64_t calls)
   return axle_sync(session);
 }
 """
+STORAGE = {"f32": np.float32, "bf16": np.uint16}
 DTYPE_NAMES = {"float64": "F64", "float32": "F32", "float16": "F16", "uint16": "BF16"}
 
 
@@ -44,10 +45,10 @@ def write_weights(path: Path, arrays: dict[str, Array]) -> None:
             array.tofile(file)
 
 
-def build_caller(folder: Path, buffer_counts: dict[str, int]) -> ctypes.CDLL:
+def build_caller(folder: Path, buffer_counts: dict[str, int], extents: tuple[int, ...]) -> ctypes.CDLL:
     source = CALLER
     for function, count in buffer_counts.items():
-        arguments = ",".join(f"buffers[{i}]" for i in range(count))
+        arguments = ",".join([*map(str, extents), *(f"buffers[{i}]" for i in range(count))])
         source += REPEATER.replace("FUNCTION", function).replace("ARGUMENTS", arguments)
     command = ["cc", "-O2", "-shared", "-fPIC", "-I.", "-xc", "-", "-o", "caller.so"]
     subprocess.run([*command, "-L.", "-lmodel", "-Wl,-rpath,$ORIGIN"], input=source, text=True, cwd=folder, check=True)
@@ -57,10 +58,17 @@ def build_caller(folder: Path, buffer_counts: dict[str, int]) -> ctypes.CDLL:
 class Library:
     """A session of the folder's libmodel.so. `buffer_counts` has the number of arguments of each function."""
 
-    def __init__(self, folder: Path, buffer_counts: dict[str, int], weights: dict[str, Array], threads: int) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        buffer_counts: dict[str, int],
+        weights: dict[str, Array],
+        threads: int,
+        extents: tuple[int, ...] = (),
+    ) -> None:
         path = folder / "weights.safetensors"
         write_weights(path, weights)
-        self.library = build_caller(folder, buffer_counts)
+        self.library = build_caller(folder, buffer_counts, extents)
         self.library.axle_status_message.restype = ctypes.c_char_p
         self.session = ctypes.c_void_p()
         self.call("open_session", bytes(path), threads, ctypes.byref(self.session))
@@ -88,9 +96,9 @@ class Library:
 def generated(job: Job) -> Contender:
     row = job.row
     weights = {operand.name: job.load(operand) for operand in row.operands if operand.is_param}
-    output = np.zeros(row.output_shape, np.uint16 if row.output_dtype == "bf16" else np.float32)
-    gradients = tuple(np.zeros(operand.shape, np.float32) for operand in row.operands[: row.gradients])
+    output = np.zeros(row.output_shape, STORAGE[row.output_dtype])
+    gradients = tuple(np.zeros(operand.shape, STORAGE[row.dtype]) for operand in row.operands[: row.gradients])
     inputs = [job.load(operand) for operand in row.operands if not operand.is_param]
-    library = Library(job.folder, {"forward": len(inputs) + 1 + len(gradients)}, weights, job.threads)
+    library = Library(job.folder, {"forward": len(inputs) + 1 + len(gradients)}, weights, job.threads, row.extents)
     repeat = library.bind("forward", inputs, [output, *gradients], max(row.steps, 1))
-    return Contender(repeat, from_storage(output), gradients)
+    return Contender(repeat, from_storage(output), tuple(map(from_storage, gradients)))

@@ -30,6 +30,13 @@ def attention(q: Any, k: Any, v: Any) -> Any:
     return functional.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=q.shape[1] > 1)[0]
 
 
+def attention_capped(q: Any, k: Any, v: Any) -> Any:
+    positions = torch.arange(q.shape[1], device=q.device)
+    distance = positions[:, None] - positions
+    scores = 30 * torch.tanh((q @ k.mT).float() / (30 * q.shape[2] ** 0.5)) - distance / 256
+    return torch.softmax(scores.masked_fill(distance < 0, -torch.inf), -1).to(v.dtype) @ v
+
+
 FORMULAS: dict[str, Callable[..., Any]] = {
     "loss": loss,
     "loss_by_hand": loss,
@@ -43,6 +50,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "matmul": torch.matmul,
     "linear": lambda weight, x: functional.linear(x, weight),
     "attention": attention,
+    "attention_capped": attention_capped,
 }
 
 
@@ -85,6 +93,18 @@ def contender(job: Job, call: Callable[[], Any], *outputs: Any) -> Contender:
     return Contender(repeat, output, tuple(gradients))
 
 
+def replayed(job: Job, call: Callable[[], Any], *outputs: Any) -> Contender:
+    """On a GPU, as one graph. Inductor's own graphs would copy the inputs at every call."""
+    if not job.on_gpu:
+        return contender(job, call, *outputs)
+    graph = torch.cuda.CUDAGraph()
+    # The graph holds only addresses, so the closure keeps their tensors alive.
+    result = contender(job, lambda: (graph.replay(), call), *outputs)
+    with torch.cuda.graph(graph):
+        call()
+    return result
+
+
 def eager(job: Job) -> Contender:
     model, inputs = prepare(job)
     operands = (*model.buffers(), *inputs)
@@ -102,17 +122,10 @@ def let_inductor_vectorise() -> None:
 def compiled(job: Job) -> Contender:
     let_inductor_vectorise()
     model, inputs = prepare(job)
-    model = torch.compile(model, fullgraph=True, dynamic=False, options={"freezing": True, "max_autotune": job.on_gpu})
-    output = model(*inputs)
-    if not job.on_gpu:
-        return contender(job, lambda: model(*inputs), output)
-    # Captured here because Inductor's own graphs would copy the inputs at every call.
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        output = model(*inputs)
-    graph.replay()
-    # The graph holds only addresses, so the closure keeps their tensors alive.
-    return contender(job, lambda: (graph.replay(), model, inputs, output), output)
+    model = torch.compile(
+        model, fullgraph=True, dynamic=False, options={"freezing": True, "coordinate_descent_tuning": job.on_gpu}
+    )
+    return replayed(job, lambda: model(*inputs), model(*inputs))
 
 
 def aot_inductor(job: Job) -> Contender:
@@ -147,18 +160,19 @@ def onnx_runtime(job: Job) -> Contender:
     return contender(job, lambda: (session.run_with_iobinding(binding), inputs, output), output)
 
 
-def copy_bandwidth() -> float:
-    """Bytes per second that the GPU reads and writes in a copy far larger than its cache."""
+def gpu_ceilings() -> tuple[float, float]:
+    """Bytes per second read and written by a copy far larger than the cache, and operations per second of cuBLAS."""
     source = torch.ones(1 << 30, dtype=torch.uint8, device="cuda")
     target = torch.empty_like(source)
-    copies = 20
+    x = torch.randn(8192, 8192, dtype=torch.bfloat16, device="cuda")
 
-    def seconds() -> float:
+    def seconds(call: Callable[[], Any], calls: int = 20) -> float:
         torch.cuda.synchronize()
         start = time.perf_counter()
-        for _ in range(copies):
-            target.copy_(source)
+        for _ in range(calls):
+            call()
         torch.cuda.synchronize()
-        return time.perf_counter() - start
+        return (time.perf_counter() - start) / calls
 
-    return 2 * copies * len(source) / min(seconds() for _ in range(3))
+    copy, product = (min(seconds(call) for _ in range(3)) for call in (lambda: target.copy_(source), lambda: x @ x))
+    return 2 * len(source) / copy, 2 * len(x) ** 3 / product

@@ -56,9 +56,10 @@ def serve(name: str, maker: Maker, job: Workplace, driver: Connection) -> None:
         contender = getattr(importlib.import_module(module), function)(job)
         np.savez(job.folder / name, contender.output, *contender.gradients)
         contender.repeat(3)
-        batch = calls_per_sample(contender.repeat, SAMPLE_SECONDS)
         driver.send(None)
+        batch = 0
         while driver.recv():
+            batch = batch or calls_per_sample(contender.repeat, SAMPLE_SECONDS)
             driver.send(take_turn(contender.repeat, batch, ROUND_SECONDS))
     except ImportError as error:
         driver.send(WorkerError(str(error)))
