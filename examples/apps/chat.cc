@@ -21,8 +21,8 @@ int main(int argc, char** argv) {
     if (!raw && settings.chat_template.find("<|im_start|>") == std::string::npos) {
       throw std::runtime_error(command.checkpoint + " has no chat template of the ChatML form; use --raw");
     }
-    app::Generator generator(command.open<llama::Model, llama::Session>(), llama::extents::key, llama::extents::vocab,
-                             options);
+    app::Generator generator(command.open<llama::Model, llama::Session>(), llama_program, llama::extents::key,
+                             llama::extents::vocab, options);
     if (raw) return app::complete(generator, message, tokenizer, settings);
 
     std::string opening = "<|im_start|>system\n" + system;

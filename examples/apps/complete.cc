@@ -11,8 +11,8 @@ int main(int argc, char** argv) {
   app::GenerationOptions options(command, 64);
   return command.run(argc, argv, [&] {
     const text::Tokenizer tokenizer(command.checkpoint);
-    app::Generator generator(command.open<gpt2::Model, gpt2::Session>(), gpt2::extents::key, gpt2::extents::vocab,
-                             options);
+    app::Generator generator(command.open<gpt2::Model, gpt2::Session>(), gpt2_program, gpt2::extents::key,
+                             gpt2::extents::vocab, options);
     app::complete(generator, prompt, tokenizer, app::Settings(command.checkpoint));
   });
 }

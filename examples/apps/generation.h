@@ -1,8 +1,10 @@
-// Streams text from a decoder that has the functions `prefill` and `decode`.
+// Streams text from a decoder that has the functions of models/decoder.h.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
+#include <deque>
 #include <iomanip>
 #include <random>
 #include <utility>
@@ -34,8 +36,15 @@ struct GenerationOptions {
 template <class Session>
 class Generator {
  public:
-  Generator(Session session, i64 context, i64 vocab, const GenerationOptions& options)
-      : session_(std::move(session)), context_(context), logits_(vocab), options_(options), random_(options.seed) {}
+  Generator(Session session, const AxleProgram& program, i64 context, i64 vocab, const GenerationOptions& options)
+      : session_(std::move(session)),
+        is_gpu_(program.target == AXLE_CUDA || program.target == AXLE_CUDA_EMULATED),
+        context_(context),
+        logits_(vocab),
+        options_(options),
+        random_(options.seed) {
+    require(axle::runtime::Status(axle_device_allocate(session_.get(), burst * sizeof(i32), &device_ids_)));
+  }
 
   void read(const text::Ids& ids) {
     if (length_ + std::ssize(ids) > context_) {
@@ -49,12 +58,22 @@ class Generator {
   // Continues the text on the standard output, and tells the speed on the standard error.
   void write(const text::Tokenizer& tokenizer, const Settings& settings) {
     const auto start = std::chrono::steady_clock::now();
+    const i64 most = std::min(options_.tokens, context_ - length_);
+    i32 id = sample(logits_.elements(), options_.sampling, random_);
+    // What the model has chosen already. Where it ran past the end of the text, later calls overwrite its cache.
+    std::deque<i32> ahead;
+    if (options_.sampling.temperature == 0) require(session_.seek_host(&id, &length_));
     i64 count = 0;
-    for (; count < options_.tokens && length_ < context_; ++count, ++length_) {
-      const i32 id = sample(logits_.elements(), options_.sampling, random_);
-      if (std::ranges::count(settings.ends, id) > 0) break;
+    for (; count < most && std::ranges::count(settings.ends, id) == 0; ++count, ++length_) {
       std::cout << tokenizer.decode({&id, 1}) << std::flush;
-      require(session_.decode_host(&id, &length_, logits_));
+      if (options_.sampling.temperature == 0) {
+        if (ahead.empty()) ahead = advance(most - count);
+        id = ahead.front();
+        ahead.pop_front();
+      } else {
+        require(session_.decode_host(&id, &length_, logits_));
+        id = sample(logits_.elements(), options_.sampling, random_);
+      }
     }
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     std::cout << '\n';
@@ -63,7 +82,22 @@ class Generator {
   }
 
  private:
+  static constexpr i64 burst = 16;
+
+  // The next few greedy ids. The host waits for a GPU once for all of them.
+  std::deque<i32> advance(i64 most) {
+    std::array<i32, burst> ids{};
+    const i64 count = is_gpu_ ? std::min(most, burst) : 1;
+    for (i64 i = 0; i < count; ++i) require(session_.advance(static_cast<i32*>(device_ids_) + i));
+    require(session_.sync());
+    require(
+        axle::runtime::Status(axle_copy_to_host(session_.get(), ids.data(), device_ids_, count * i64{sizeof(i32)})));
+    return {ids.begin(), ids.begin() + count};
+  }
+
   Session session_;
+  bool is_gpu_;
+  void* device_ids_ = nullptr;  // goes with the session
   i64 context_;
   i32 length_ = 0;
   Array<f32, "vocab"> logits_;

@@ -5,6 +5,8 @@
 
 #include <axle/axle.h>
 
+#include "decoder.h"
+
 namespace {
 
 using namespace axle;
@@ -64,8 +66,7 @@ struct Llama {
     return down(gate(x) * up(x));
   }
 
-  void predict(Builder f, Tensor<i32, "token"> ids) const {
-    const auto start = f.input<i32>("start");
+  Tensor<f32, "vocab"> next_logits(Builder f, Tensor<i32, "token"> ids, Tensor<i32> start) const {
     const Builder table = f.scope("model.embed_tokens");
     States x = nn::Embeddings(table, words, width)(ids);
     for (int i = 0; i < layers; ++i) {
@@ -74,7 +75,7 @@ struct Llama {
       x += feed_forward(layer.scope("mlp"), nn::RmsNorm(layer.scope("post_attention_layernorm"), width, norm)(x));
     }
     const auto last = nn::RmsNorm(f.scope("model.norm"), width, norm)(at(x, token, f.extent(x.dim(token)) - 1));
-    f.output("logits", nn::Dense(tied ? table : f.scope("lm_head"), width, words, {.bias = false})(last));
+    return nn::Dense(tied ? table : f.scope("lm_head"), width, words, {.bias = false})(last);
   }
 };
 
@@ -86,8 +87,5 @@ AXLE_MODEL(llama, b) {
     b.require_option(scaling, "default");
   }
   const Llama model = {b};
-  const Builder prefill = b.function("prefill");
-  model.predict(prefill, prefill.input<i32>("ids", token = up_to(model.context)));
-  const Builder decode = b.function("decode");
-  model.predict(decode, broadcast(decode.input<i32>("id"), token = 1));
+  decoder::define(b, model.context, [&](auto f, auto ids, auto start) { return model.next_logits(f, ids, start); });
 }
