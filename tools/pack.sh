@@ -18,19 +18,22 @@ install_packages "${build_packages[@]}" xz-utils
 # Unlike a RUNPATH, an RPATH also finds the libraries that libraries need.
 # shellcheck disable=SC2016
 cmake -S "$root" --preset default -B "$tree" -DAXLE_STATIC_LLVM=ON '-DCMAKE_BUILD_RPATH=$ORIGIN/../lib' \
-  '-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -s -Wl,--as-needed,--gc-sections,--disable-new-dtags' >/dev/null
+  "-DCMAKE_EXE_LINKER_FLAGS=-B$(llvm-config-22 --bindir) -fuse-ld=lld -s -Wl,--as-needed,--gc-sections,--disable-new-dtags" \
+  >/dev/null
 cmake --build "$tree" --parallel "$(nproc)" --target axle conformance_test >&2
 
 rm -rf "$pack" "$archive"
-mkdir -p "$pack"/{bench,bin,lib} "$root/build"
+mkdir -p "$pack"/{bin,examples,lib,tools/bench} "$root/build"
 cp "$tree"/bin/{axle,conformance_test} "$pack/bin"
 cp "$tree/lib/libaxle_runtime.a" "$pack/lib"
 cp -RL "$tree/include" "$pack"
-cp "$root"/tools/bench/*.{cc,py} "$pack/bench"
+cp "$root"/tools/bench/*.{cc,py} "$pack/tools/bench"
+cp -R "$root/examples/models" "$pack/examples"
 cp "$root/tools/run_pack.sh" "$pack/run.sh"
-# The C and C++ libraries must be the machine's own, since its compiler builds the models.
-ldd "$pack"/bin/* | awk '$2 == "=>" && $1 !~ /^lib(c|m|gcc_s|stdc\+\+)\.so/ { print $3 }' | sort -u |
+# The C library must be the machine's own. Our C++ library also serves the models that an older compiler builds there.
+ldd "$pack"/bin/* | awk '$2 == "=>" && $1 !~ /^lib(c|m)\.so/ { print $3 }' | sort -u |
   xargs --no-run-if-empty cp -L -t "$pack/lib"
+strip "$pack"/lib/*.so*
 if (($# == 0)) && ptxas=$(command -v ptxas); then
   cp -L "$ptxas" "$pack/bin"
 else

@@ -2,7 +2,7 @@
 # The command inside the archive of tools/pack.sh, where it is run.sh: tests the cuda target and prints its table.
 set -euo pipefail
 pack=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-export PATH=$pack/bin:$PATH
+export PATH=$pack/bin:$PATH LD_LIBRARY_PATH=$pack/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 
 usage="usage: run.sh [--rehearse] [--python=PYTHON] [tests] [sanitize] [table] [-- OPTIONS_OF_THE_TABLE]
 With no step named, all run. --rehearse takes cuda-emulated for the GPU."
@@ -45,7 +45,7 @@ run_step() {
         suite compute-sanitizer --tool "$tool" --error-exitcode 1 || return
       done
       ;;
-    table) "$python" "$pack/bench/table.py" --axle="$pack/bin/axle" --target="$target" "${table_options[@]}" ;;
+    table) "$python" "$pack/tools/bench/table.py" --axle="$pack/bin/axle" --target="$target" "${table_options[@]}" ;;
   esac
 }
 
