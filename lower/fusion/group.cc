@@ -45,6 +45,8 @@ llvm::SmallVector<Position> Group::find_operand_positions(mlir::Operation* op, c
     for (const Dim& dim : input.dims) {
       if (result.find(dim.name) != nullptr) continue;
       const int index = is_reduction(op) ? loop_index(dim, taken) : at.at(ir::dims_not_in(result, input)[0].name);
+      // The loop now stands for the axis under its old name too.
+      if (indices[index].is_whole && !llvm::is_contained(indices[index].axes, dim)) indices[index].axes.push_back(dim);
       at[dim.name] = index;
       taken |= loops_of(indices[index]);
     }

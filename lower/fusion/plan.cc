@@ -34,6 +34,7 @@ constexpr double cheap_cost = 64;
 
 constexpr int sibling_search = 8;
 constexpr double many_uses = 16;
+constexpr std::int64_t small_tensor = 1 << 14;
 
 // A group asks for an element at `position` on each turn of the loops `scope`.
 struct Demand {
@@ -63,6 +64,12 @@ struct Cone {
 std::uint64_t hash_bit(llvm::StringRef name) { return std::uint64_t{1} << llvm::xxh3_64bits(name) % 64; }
 
 bool is_free(Operation* op) { return op->getNumOperands() == 0 || is_view(op); }
+
+bool narrows(Operation* op) {
+  auto map = mlir::dyn_cast<ir::MapOp>(op);
+  return map && map.getKind() == ScalarOp::cast &&
+         size_of(ir::type_of(map).dtype) < size_of(ir::type_of(op->getOperand(0)).dtype);
+}
 
 Operation* later(Operation* a, Operation* b) { return a == nullptr || (b != nullptr && a->isBeforeInBlock(b)) ? b : a; }
 
@@ -210,19 +217,28 @@ class Planner {
       if (is_output) demands.push_back(store_apart(op, word_reader_of(op)));
     } else if (is_better_as_epilogue(op, demands)) {
       demands = {store_alone(op)};
-    } else if (is_output || would_be_copied(op, demands) || !can_compute(op, demands)) {
+    } else if (is_output || would_be_copied(op, demands) || is_shared_norm(op, demands) || !can_compute(op, demands)) {
       demands = store(op, std::move(demands));
     }
     for (const Demand& demand : demands) compute(op, demand);
   }
 
   // A fat dot stores an operand that has a formula anyway. Here that can join the formula's reductions, and serve its
-  // other users. A weight is left alone, since a call with few rows reads it only once.
+  // other users. A large weight is left alone, since a call with few rows reads it only once.
   bool would_be_copied(Operation* op, llvm::ArrayRef<Demand> demands) const {
     auto map = mlir::dyn_cast<ir::MapOp>(op);
-    return map && map.getKind() != ScalarOp::cast && !cones_.lookup(op).reads_weight &&
-           (demands.size() > 1 || cones_.lookup(op).is_normalised) &&
-           llvm::any_of(demands, [](const Demand& demand) { return demand.is_reused; });
+    if (!map || llvm::none_of(demands, [](const Demand& demand) { return demand.is_reused; })) return false;
+    const Cone cone = cones_.lookup(op);
+    const TensorType& type = ir::type_of(map);
+    if (cone.reads_weight && type.element_count().bound() > small_tensor) return false;
+    if (map.getKind() != ScalarOp::cast) return demands.size() > 1 || cone.is_normalised;
+    return narrows(op) && op->getOperand(0).getDefiningOp()->getNumOperands() > 0;
+  }
+
+  // A norm that is narrowed for a dot, and has other uses, is stored beside that. Computing it again would need its
+  // statistics to be stored, each by a kernel of its own.
+  bool is_shared_norm(Operation* op, llvm::ArrayRef<Demand> demands) const {
+    return demands.size() > 1 && cones_.lookup(op).is_normalised && llvm::any_of(op->getUsers(), narrows);
   }
 
   // Whether the op is all that comes of a dot which could not be computed where the op is asked for. Storing the op
