@@ -102,12 +102,14 @@ add_library(
   passes/stream_exp_sums.cc
   pipeline.cc
   program.cc
+  tiling/argument_facts.cc
   tiling/axis_loops.cc
   tiling/block_contraction.cc
   tiling/blocked_sweep.cc
   tiling/contraction.cc
   tiling/dot_schedule.cc
   tiling/few_queries.cc
+  tiling/few_rows.cc
   tiling/fold_sweep.cc
   tiling/kernel_builder.cc
   tiling/kernel_writer.cc

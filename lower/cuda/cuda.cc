@@ -57,7 +57,8 @@ class CudaBackend final : public Backend {
             .warp = warp_threads,
             .task_cost = 32768,
             .few_tasks = 256,
-            .many_tasks = 1024};
+            .many_tasks = 1024,
+            .serial_groups = 32};
   }
 
   void lower_kernels(mlir::ModuleOp module) const override { lower_to_gpu_kernels(module); }
@@ -119,7 +120,8 @@ class CudaBackend final : public Backend {
 std::unique_ptr<Backend> cuda_backend(bool is_emulated) { return std::make_unique<CudaBackend>(is_emulated); }
 
 std::string emit_ptx(const llvm::Module& device, const std::string& architecture) {
-  return emit_file(*llvm::CloneModule(device), gpu_processor(architecture), llvm::CodeGenFileType::AssemblyFile);
+  const std::unique_ptr<llvm::Module> copy = llvm::CloneModule(device);
+  return emit_file(*copy, gpu_processor(architecture), llvm::CodeGenFileType::AssemblyFile);
 }
 
 }  // namespace axle::lower

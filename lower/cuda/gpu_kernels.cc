@@ -10,6 +10,7 @@
 #include "lower/codegen/tile_lowering.h"
 #include "lower/cuda/block_dot.h"
 #include "lower/cuda/cuda.h"
+#include "lower/tiling/argument_facts.h"
 
 namespace axle::lower {
 namespace {
@@ -21,7 +22,7 @@ using mlir::Value;
 using tile::TileDim;
 
 // How many values of each thread cross between warps at a time, which bounds shared memory.
-constexpr std::size_t exchanged_values = 4;
+constexpr std::size_t exchanged_values = 16;
 
 constexpr MathFeatures gpu_features = {.fma = true, .nvptx = true};
 
@@ -202,6 +203,20 @@ class GpuLowering final : public TileLowering {
   std::int64_t shared_bytes_ = 0;
 };
 
+// A known alignment lets LLVM drop the narrow side of choose_width. overlap_kernels fetches what is dereferenceable.
+void state_argument_facts(gpu::GPUFuncOp function, tile::KernelOp kernel) {
+  mlir::Builder b(kernel);
+  for (const unsigned position : llvm::seq(function.getNumArguments())) {
+    const ArgumentFacts facts = argument_facts(kernel, position);
+    if (facts.is_aligned)
+      function.setArgAttr(position, LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(widest_access_bytes));
+    if (facts.early_bytes > 0) {
+      function.setArgAttr(position, LLVM::LLVMDialect::getDereferenceableAttrName(),
+                          b.getI64IntegerAttr(facts.early_bytes));
+    }
+  }
+}
+
 }  // namespace
 
 // The blocks of a grid stride over the tasks, so there may be more tasks than a grid can have blocks.
@@ -216,6 +231,7 @@ void lower_to_gpu_kernels(mlir::ModuleOp module) {
     function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
     function.setKnownBlockSize(llvm::ArrayRef<std::int32_t>{static_cast<std::int32_t>(kernel.getThreads()), 1, 1});
     set_parameter_attributes(function, kernel);
+    state_argument_facts(function, kernel);
     b.setInsertionPointToStart(&function.front());
     GpuLowering lowering(b, kernel);
     const Value first = special_register<gpu::BlockIdOp>(b, b.getI64Type());

@@ -10,6 +10,7 @@
 #include <llvm/Support/MathExtras.h>
 
 #include "lower/tiling/contraction.h"
+#include "lower/tiling/few_rows.h"
 
 namespace axle::lower {
 namespace {
@@ -215,6 +216,9 @@ std::optional<Schedule> schedule_dots(const Nest& nest, const Machine& machine) 
   if (const std::optional<Chain> chain = as_chain(nest)) {
     DotScheduler scheduler(nest, machine, chain->scores);
     return has_cpu_tiles ? std::move(scheduler).fat_chain(*chain) : std::move(scheduler).chain_in_registers(*chain);
+  }
+  if (machine.is_gpu() && !tile::NestOp(nest.op).getFat()) {
+    if (const std::optional<FewRows> linear = FewRows::of(nest)) return linear->schedule(machine);
   }
   const std::optional<Contraction> dot = has_cpu_tiles ? as_contraction(nest) : std::nullopt;
   return dot ? std::optional(DotScheduler(nest, machine, *dot).fat_dot()) : std::nullopt;

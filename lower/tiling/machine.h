@@ -19,6 +19,8 @@ struct Machine {
   // threads at hand, so neither do results.
   std::int64_t few_tasks = 0;
   std::int64_t many_tasks = 0;
+  // On a GPU, a block reads this many groups of runs one after another in the time that one more kernel takes.
+  std::int64_t serial_groups = 0;
   // How far ahead a loop asks for memory, or 0.
   std::int64_t prefetch_bytes = 0;
 

@@ -6,6 +6,7 @@
 #include "lower/passes/passes.h"
 #include "lower/tiling/block_contraction.h"
 #include "lower/tiling/contraction.h"
+#include "lower/tiling/few_rows.h"
 #include "lower/tiling/rewrite_nest.h"
 #include "lower/tiling/schedule.h"
 #include "lower/tiling/tiling.h"
@@ -102,8 +103,11 @@ class Preparer {
     if (machine_.is_gpu()) rows = 16;
     // A multiple of enough rows is enough, or else none at all.
     const Extent given = nest_.points(contraction_.rows);
-    return {{given.factors().front().constant() >= rows ? rows : given, rows},
-            {nest_.extent(axis), machine_.is_gpu() ? 16 : machine_.vector_bytes / 8}};
+    llvm::SmallVector<AtLeast> needs = {{given.factors().front().constant() >= rows ? rows : given, rows},
+                                        {nest_.extent(axis), machine_.is_gpu() ? 16 : machine_.vector_bytes / 8}};
+    if (const std::optional<FewRows> linear = machine_.is_gpu() ? FewRows::of(nest_) : std::nullopt)
+      needs.push_back({linear->tokens(), linear->tokens_for_tiles()});
+    return needs;
   }
 
   Operand left() const { return operand(nest_, contraction_.left, contraction_.depth, contraction_.columns); }

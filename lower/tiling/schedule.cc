@@ -214,13 +214,25 @@ class Scheduler {
     }
   }
 
+  // Where tasks are few, narrow ones with most threads along the reduction save splitting it, and so a kernel.
+  std::int64_t outer_lane_threads() const {
+    if (lanes_ == 0 || nest_.serial != 0) return machine_.warp;
+    const auto runs = static_cast<std::int64_t>(points(nest_.grid)) / lane_count(std::countr_zero(lanes_));
+    // Two runs fill a sector of memory.
+    const std::int64_t narrow = std::clamp<std::int64_t>(floor_power(2 * runs / machine_.few_tasks), 2, machine_.warp);
+    const bool is_short = llvm::all_of(inner_, [&](AxisSet loops) {
+      return points(loops) <= static_cast<double>(machine_.serial_groups * machine_.threads / narrow);
+    });
+    return is_short ? narrow : machine_.warp;
+  }
+
   void assign_threads() {
     std::int64_t lane_threads = machine_.threads;
     // Neighbours along both axes of a transposed tile must share a warp for both to fill their memory sectors.
     if (partner_ != 0) {
       lane_threads = machine_.warp / 4;
     } else if (!inner_.empty() && !has_inner_lanes()) {
-      lane_threads = machine_.warp;
+      lane_threads = outer_lane_threads();
     }
     share_threads(lanes_, lane_threads, std::min(usual_unroll, vectors_));
     share_threads(partner_, machine_.threads);

@@ -52,7 +52,8 @@ class Splitter {
     const Extent tiles = row_tiles(nest, schedule);
     Extent longest = 0;
     for (const AxisSet loops : nest.inner_loops()) longest = Extent::max(longest, nest.points(loops));
-    const std::int64_t long_row = 2 * part_points(nest, schedule);
+    const std::int64_t long_row = is_latency_bound(nest) ? machine_.serial_groups * group_points(nest, schedule) + 1
+                                                         : 2 * part_points(nest, schedule);
     // Sweeping a narrow strip of columns again and again from memory is slower than reading whole rows.
     const bool has_outer_lanes =
         llvm::any_of(axes_in(nest.grid), [&](int axis) { return schedule.axes[axis].has_lanes; });
@@ -84,8 +85,23 @@ class Splitter {
     if (needy) split_sweep(needy);
   }
 
+  // A GPU's block that has a row to itself mostly waits for memory, whatever its arithmetic.
+  bool is_latency_bound(const Nest& nest) const { return machine_.is_gpu() && nest.nested.empty(); }
+
+  // The points of a row that all threads read at once.
+  static std::int64_t group_points(const Nest& nest, const Schedule& schedule) {
+    std::int64_t most = 1;
+    for (const AxisSet loops : nest.inner_loops()) {
+      std::int64_t points = 1;
+      for (const int axis : axes_in(loops)) points *= schedule.axes[axis].group();
+      most = std::max(most, points);
+    }
+    return most;
+  }
+
   // The least part of a row that is worth a task. Starting and merging parts costs about as much as a plain task.
   std::int64_t part_points(const Nest& nest, const Schedule& schedule) const {
+    if (is_latency_bound(nest)) return machine_.serial_groups / 8 * group_points(nest, schedule);
     const std::int64_t least_points = schedule.key_lanes > 0 ? 256 : 64;
     return std::max(4 * machine_.task_cost / schedule.cost / schedule.tile_points(nest, nest.grid), least_points);
   }

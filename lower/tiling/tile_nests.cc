@@ -10,6 +10,7 @@
 
 #include "lower/dialect/tile_builder.h"
 #include "lower/passes/passes.h"
+#include "lower/tiling/argument_facts.h"
 #include "lower/tiling/kernel_writer.h"
 #include "lower/tiling/reuse.h"
 #include "lower/tiling/tiling.h"
@@ -98,7 +99,9 @@ class Tiler {
     auto fused = mlir::cast<tile::NestOp>(op);
     if (rows_fit_scratch(Nest(fused), machine_)) unstream_exp_sums(fused);
     const Nest nest(fused);
-    return write_kernel(nest, schedule_nest(nest, machine_), machine_, fault);
+    WrittenKernel written = write_kernel(nest, schedule_nest(nest, machine_), machine_, fault);
+    if (machine_.is_gpu()) note_argument_facts(nest, written);
+    return written;
   }
 
   // Nests of different forms may still come to one kernel.

@@ -81,6 +81,15 @@ bool same_bytes(std::span<const std::byte> a, std::span<const std::byte> b) {
   return a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0;
 }
 
+absl::Status same_bits(const std::vector<Array>& found, const std::vector<Array>& expected, const char* difference) {
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (same_bytes(found[i].bytes, expected[i].bytes)) continue;
+    return absl::InternalError(absl::StrCat("the bits of output ", i, " depend on ", difference, ": ",
+                                            matches(found[i], expected[i], [](i64) { return 0; }).message()));
+  }
+  return absl::OkStatus();
+}
+
 // Moves the arguments, guards included, to the device and back around a call.
 absl::Status call_on_device(runtime::Session& session, i64 function, std::vector<AxleTensor> arguments,
                             std::vector<Guarded>& buffers) {
@@ -218,10 +227,15 @@ absl::StatusOr<std::vector<Array>> Executable::call(const std::vector<Array>& in
     ADD_FAILURE() << "the first call gave " << first.status() << ", but the second " << second.status();
     return absl::InternalError("the two calls disagree");
   }
-  for (std::size_t i = 0; first.ok() && i < first->size(); ++i) {
-    if (same_bytes((*first)[i].bytes, (*second)[i].bytes)) continue;
-    return absl::InternalError(absl::StrCat("the bits of output ", i, " depend on threads or alignment: ",
-                                            matches((*second)[i], (*first)[i], [](i64) { return 0; }).message()));
+  if (!first.ok()) return first;
+  if (absl::Status same = same_bits(*second, *first, "threads or alignment"); !same.ok()) return same;
+  // A GPU runs a call as a graph, in which kernels overlap, only when it comes again.
+  const auto is_read_only = [](const AxleTensorInfo& weight) { return weight.kind == AXLE_READ_ONLY; };
+  if (program_->target == AXLE_CUDA &&
+      std::ranges::all_of(std::span(program_->weights, program_->weight_count), is_read_only)) {
+    const auto third = call_once(inputs, function, true);
+    if (!third.ok()) return third.status();
+    if (absl::Status same = same_bits(*third, *first, "running as a graph"); !same.ok()) return same;
   }
   return first;
 }

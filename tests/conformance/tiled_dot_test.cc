@@ -129,6 +129,28 @@ TEST_P(TiledDots, TakeBytesInEitherOrder) {
   expect_product(i8, i32, "mk", "kn", "nm", {sized(64, 48, 144)});
 }
 
+// A GPU has a schedule of its own for few tokens, and the last count takes tiles.
+TEST_P(TiledDots, TakeAFewTokensThroughAWeight) {
+  for (const auto& [dtype, n, k] : {std::tuple(bf16, 70, 384), std::tuple(f32, 19, 203), std::tuple(f16, 3, 9000)}) {
+    const Array w = integers(dtype, dims_of("nk", sized(0, n, k)), 1);
+    const auto module = trace_module([&](Builder b) {
+      const Value x = b.input("x", w.type.dtype, {{"m", Extent::dynamic("m", 100)}, w.type.dims[1]});
+      b.output("z", dot(x, b.param("w", w.type.dtype, w.type.dims), names_of("k"), f32));
+    });
+    AXLE_ASSERT_OK(module);
+    auto executable = Executable::build(*module, GetParam(), {{"w", w}});
+    AXLE_ASSERT_OK(executable);
+    for (const Size m : {1, 6, 65}) {
+      const Point size = sized(m, n, k);
+      const Array x = integers(dtype, dims_of("mk", size), 2);
+      const auto outputs = executable->call({x});
+      AXLE_ASSERT_OK(outputs);
+      const Array expected = product(x, w, dims_of("k", size), f32, dims_of("mn", size));
+      EXPECT_TRUE(matches((*outputs)[0], expected, [](Size) { return 0; })) << testing::PrintToString(size);
+    }
+  }
+}
+
 // The form that --precision=int8 gives a dot: levels, times a step for each row and block b of the depth.
 TEST_P(TiledDots, ScaleEachBlockOfLevelsByItsStep) {
   const auto expect_scaled = [&](const std::string& left, const std::string& right, const std::string& result,

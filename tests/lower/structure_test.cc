@@ -50,6 +50,21 @@ Body lookup_loss(const std::function<Value(Value logits, Value targets)>& loss, 
 
 Value library_loss(Value logits, Value targets) { return nn::sparse_cross_entropy_mean(logits, targets, "next"); }
 
+TEST(GpuLatency, ANormAndALayerOnOneTokenTakeAKernelEach) {
+  const Module module = traced([](Builder b) {
+    const Value x = b.input("x", DType::f32, {{"token", 1}, {"channel", 768}});
+    const Value centred = x - mean(x, "channel");
+    const Value normal =
+        centred * rsqrt(mean(centred * centred, "channel")) * b.param("gain", DType::f32, {x.dim("channel")});
+    const Value w = b.param("w", DType::f32, {{"in", 768}, {"channel", 768}});
+    b.output("y", dot(rename(normal, "channel", "in"), w, "in") + normal);
+  });
+  Options options;
+  options.target = AXLE_CUDA_EMULATED;
+  options.precision = DType::bf16;
+  EXPECT_EQ(count(checked(module.dump(Stage::tiles, options)), "tile.launch"), 2);
+}
+
 TEST_P(Structures, GatheredLogitsAreNeverStoredHoweverTheLossIsSpelled) {
   const std::array<std::function<Value(Value, Value)>, 6> spellings = {
       library_loss,
