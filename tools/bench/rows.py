@@ -295,7 +295,8 @@ CPU_ROWS = [
 ]
 
 CUDA_ROWS = [
-    replace(row, dtype="bf16")
+    # The precision reaches the dots of the gradients.
+    replace(row, dtype="bf16", precision="bf16" if row.trains else "f32")
     for row in [
         lookup_loss("loss", 32768, 32768, 16384),
         lookup_loss("loss_by_hand", 32768, 32768, 16384),
