@@ -21,16 +21,17 @@ if(TARGET axle)
   install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/axle COMPONENT compiler)
   install(DIRECTORY docs examples DESTINATION share/doc/axle COMPONENT compiler
           PATTERN __pycache__ EXCLUDE PATTERN build EXCLUDE)
+  # To change its RPATH at installation, CMake would pad that with an empty entry, which means the current folder.
+  set_target_properties(axle PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
   if(AXLE_STATIC_LLVM)
     # The C and C++ libraries stay the machine's own, since its compiler builds the models.
     install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib/axle COMPONENT compiler
             PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|dl|gcc_s|m|pthread|rt|stdc\\+\\+)\\.so")
-    set_target_properties(axle PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/axle")
+    set_property(TARGET axle PROPERTY INSTALL_RPATH "$ORIGIN/../lib/axle" ${CMAKE_BUILD_RPATH})
     # Unlike a RUNPATH, an RPATH also finds the libraries that libraries need.
     target_link_options(axle PRIVATE LINKER:--disable-new-dtags)
   else()
-    # To change the path at installation, CMake would pad it with an empty entry, which means the current folder.
-    set_target_properties(axle PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+    set_target_properties(axle PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   endif()
 endif()
 

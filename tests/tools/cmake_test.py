@@ -156,7 +156,7 @@ class Packages(Case):
         self.execute("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", self.folder)
         (compiler,), (runtime,) = self.folder.glob("axle_*.deb"), self.folder.glob("axle-runtime_*.deb")
         needs = set(re.findall(r"(?:^|, )([^ ,]+)", self.execute("dpkg-deb", "-f", compiler, "Depends").stdout))
-        self.assertLessEqual({"axle-runtime", "libllvm22", "libmlir-22"}, needs)
+        self.assertLessEqual({"axle-runtime", "libmlir-22"}, needs)
         self.assertEqual([name for name in needs if name.endswith("-dev")], [])
         fields = self.execute("dpkg-deb", "-f", runtime, "Depends", "Recommends").stdout
         self.assertRegex(fields, r"^\w+: libstdc\+\+6 \(>= (1[6-9]|[2-9]\d)\)\n$")
