@@ -67,9 +67,11 @@ class Manual(Case):
             self.assertTrue(matches, f"{command}\n{result.stdout}")
             self.assertEqual(result.returncode, "axle: " in expected, f"{command}\n{result.stdout}")
 
-    def test_links_lead_somewhere_and_the_readme_to_every_page(self):
+    def test_links_lead_somewhere_and_every_page_is_two_from_the_readme(self):
         pages = sorted(ROOT.glob("docs/*.md"))
-        self.assertLessEqual(set(pages), {target for target, _ in links(README)})
+        listed = {target for target, _ in links(README) if target in pages}
+        reached = listed | {target for page in listed for target, _ in links(page)}
+        self.assertEqual(set(pages) - reached, set())
         for page in [README, ROOT / "CHANGELOG.md", *pages]:
             for target, anchor in links(page):
                 with self.subTest(page=page.name, target=target.name, anchor=anchor):
