@@ -170,7 +170,7 @@ class Packages(Case):
             packed = {member.name.split("/", 1)[1] for member in archive if member.isfile()}
         self.assertEqual(packed, {os.path.relpath(path, usr) for path in usr.rglob("*") if path.is_file()})
         self.write("two.cc", '#include <axle/axle.h>\nAXLE_MODEL(two, b) { b.output("y", b.full<axle::i32>(1) + 1); }')
-        self.assertEqual(self.execute(usr / "bin/axle", "run", "two.cc").stdout.split(), ["y:", "i32[]", "2"])
+        self.assertEqual(self.execute(usr / "bin/axle", "run", "two.cc").stdout, "y: i32[] = 2\n")
 
 
 if __name__ == "__main__":
