@@ -26,6 +26,7 @@ add_subdirectory(conformance)
 add_subdirectory(fuzz)
 add_subdirectory(tools)
 add_subdirectory(models)
+add_subdirectory(onnx)
 
 add_executable(growth EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/bench/growth.cc)
 target_link_libraries(growth PRIVATE axle_lower axle_runtime axle_trace)

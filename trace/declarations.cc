@@ -158,7 +158,8 @@ void Declarations::update(const Call& call, Builder builder, Value x, Value valu
                           absl::StrCat("function '", graph.functions[builder.function_].name, "' already updates ",
                                        in_quotes(param->name), "; update it once, with its final value")});
   } else if (recorder_.passes(call, infer_update(x.type(), value.type()))) {
-    graph.functions[builder.function_].updates.push_back({target, Recorder::node_of(value), source_of(call.at)});
+    graph.functions[builder.function_].updates.push_back(
+        {target, Recorder::node_of(value), source_of(recorder_.outermost(call).at)});
   }
 }
 

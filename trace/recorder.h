@@ -55,11 +55,11 @@ class Recorder {
   Value without_orders(Value x) const;
   // Its type, after its name if it has one.
   std::string describe(Value x) const;
+  // The user's call, if this one is made on its behalf.
+  Call outermost(const Call& call) const { return outermost_call_.value_or(call); }
 
  private:
   friend class OnBehalfOf;
-
-  Call outermost(const Call& call) const { return outermost_call_.value_or(call); }
 
   std::uint32_t number_;
   graph::Graph graph_;

@@ -11,6 +11,7 @@
 #include "lower/tiling/contraction.h"
 #include "lower/tiling/few_queries.h"
 #include "lower/tiling/fold_sweep.h"
+#include "lower/tiling/reducer.h"
 #include "lower/tiling/running_sum.h"
 
 namespace axle::lower {
@@ -22,6 +23,18 @@ using mlir::Value;
 // Less data than this is likely to be in cache already.
 constexpr std::int64_t least_prefetched_bytes = 1 << 20;
 
+// All sums of an exp_sum share each exponential, however many axes their factors add.
+Extent operations_of(const Nest& nest, Operation* op) {
+  auto fold = mlir::dyn_cast<tile::FoldOp>(op);
+  if (!fold || std::string_view(fold.getReducer()) != exp_sum_reducer || fold.getInputs().size() < 3)
+    return nest.points(working_axes(nest, op)) * element_cost(op);
+  const AxisSet scores = nest.axes_of(fold.getInputs()[0]);
+  Extent operations = nest.points(scores) * element_cost(op);
+  for (const Value factor : fold.getInputs().drop_front(2))
+    operations = operations + nest.points(scores | nest.axes_of(factor)) * 2;
+  return operations;
+}
+
 // The least traffic and arithmetic of a nest, from which the runtime judges whether threads will pay.
 std::pair<Extent, Extent> bytes_and_operations(const Nest& nest) {
   Extent bytes = 0;
@@ -29,7 +42,7 @@ std::pair<Extent, Extent> bytes_and_operations(const Nest& nest) {
   Extent operations = 0;
   for (mlir::Operation& op : *tile::NestOp(nest.op).getBody()) {
     if (mlir::isa<tile::ReadOp, tile::WriteOp>(op) && !Access(&op).is_scattered()) continue;
-    operations = operations + nest.points(working_axes(nest, &op)) * element_cost(&op);
+    operations = operations + operations_of(nest, &op);
   }
   return {bytes, operations};
 }

@@ -5,6 +5,7 @@
 
 #include <gtest/gtest.h>
 
+#include "lower/outline/outline.h"
 #include "tests/lower/traced.h"
 
 namespace axle::lower {
@@ -177,6 +178,20 @@ TEST_P(Structures, AttentionNeverStoresItsScoresHoweverItIsSpelled) {
     EXPECT_TRUE(
         std::regex_search(dump(traced(body), Stage::tiles, GetParam()), std::regex("tile.reduce maximum .* -> i64")));
   }
+}
+
+TEST(Structure, AttentionCountsTwoProductsAndOneExponentialForEachScore) {
+  const Module module = traced([](Builder b) {
+    const auto input = [&](const char* name, const char* rows) {
+      return b.input(name, DType::f32, {{rows, 512}, {"depth", 64}});
+    };
+    b.output("y", nn::attention(input("q", "query"), input("k", "key"), input("v", "key"), "depth", "key"));
+  });
+  const outline::Outline outline = checked(module.outline({Stage::tiles}, {}));
+  i64 operations = 0;
+  for (const outline::Step& step : outline.functions.at(0).steps) operations += step.operations.bound();
+  EXPECT_GT(operations, 512 * 512 * 4 * 64);
+  EXPECT_LT(operations, 512 * 512 * 5 * 64);
 }
 
 TEST_P(Structures, ALinearLayersLogitsAreNeverStored) {

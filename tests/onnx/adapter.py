@@ -13,11 +13,7 @@ import re
 import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-from value import DTYPES, Value, all_dims, axes, constant, maximum, minimum, where
-
-
-class OutOfScopeError(Exception):
-    """The case needs something that Axle does not set out to have."""
+from value import DTYPES, OutOfScopeError, Value, all_dims, axes, constant, maximum, minimum, where
 
 
 class Static:

@@ -69,12 +69,12 @@ struct Request {
   }
 };
 
+template <class Wide>
 Value constant(const Request& r) {
   const Array array = array_in(r.message);
-  std::vector<Real> numbers(array.size());
-  for (i64 i = 0; i < array.size(); ++i) numbers[i] = array[i];
-  return is_float(r.dtype) ? cast(r.b.constant<f64>(numbers, r.dims), r.dtype)
-                           : cast(r.b.constant<i64>(numbers, r.dims), r.dtype);
+  std::vector<Wide> numbers(array.size());
+  for (i64 i = 0; i < array.size(); ++i) numbers[i] = static_cast<Wide>(array[i]);
+  return cast(r.b.constant<Wide>(numbers, r.dims), r.dtype);
 }
 
 #define OP(name, ...) {#name, [](const Request& r) -> Value { return __VA_ARGS__; }}
@@ -99,7 +99,7 @@ const std::map<std::string, Value (*)(const Request&)> ops = {
     OP(output, (r.b.output(r.message["name"].get<std::string>(), r.x[0]), r.x[0])),
     OP(full, is_float(r.dtype) ? r.b.full(r.number("number"), r.dtype, r.dims)
                                : r.b.full(static_cast<i64>(r.number("number")), r.dtype, r.dims)),
-    OP(constant, constant(r)),
+    OP(constant, is_float(r.dtype) ? constant<f64>(r) : constant<i64>(r)),
     OP(iota, r.b.iota(r.dims[0])),
     OP(extent, r.b.extent(r.dims[0])),
     OP(dot, dot(r.x[0], r.x[1], r.axes, r.dtype)),
@@ -131,7 +131,8 @@ class Tracer {
   explicit Tracer(Builder b) : b_(b) {}
 
   // Records ops until one is `end`, and gives its operands.
-  Values serve() {
+  // A bad request ends the process, since the other end would wait for ever if the tracer caught it.
+  Values serve() noexcept {  // NOLINT(bugprone-exception-escape)
     while (true) {
       const json message = receive();
       Request request = {b_, message, {}};

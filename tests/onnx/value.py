@@ -29,13 +29,16 @@ class AxleError(Exception):
     """Axle refused a model, failed a call, or crashed."""
 
 
+class OutOfScopeError(Exception):
+    """The case needs something that Axle does not have."""
+
+
 class Bridge:
     current = None
 
     def __init__(self, program, target):
         self.command = [program, target]
         self.process = None
-        self.open_bodies = 0
 
     def send(self, message):
         self.process.stdin.write(json.dumps(message) + "\n")
@@ -70,6 +73,7 @@ class Bridge:
         except Exception:
             # A mistake that the tracer found comes first, since the types after it mean nothing.
             if self.process is not None:
+                record("output", full(0, "f32"), name="given_up")
                 self.finish(None)
             raise
         return self.finish(inputs)
@@ -95,6 +99,8 @@ def receive_values():
 
 
 def request(op, *operands, **arguments):
+    if op in ("window", "scan"):
+        raise OutOfScopeError(op)
     Bridge.current.send({"op": op, "x": [x.number for x in operands], **arguments})
 
 

@@ -87,6 +87,14 @@ TEST(Graph, PrintsLinesAndEscapesWeightNames) {
               HasSubstr(R"(param("é.a\"\n\\") : f32[]  // )" __FILE__ ":" + std::to_string(line) + "\n"));
 }
 
+TEST(Graph, ALayersUpdateHasTheUsersLine) {
+  const int line = __LINE__ + 2;
+  const auto body = [](Builder b) {
+    nn::write_cache(b, "cache", b.input<f32>("x", token = 2), token, batch = 4, 0);
+  };
+  EXPECT_EQ(graph_of(body).functions.at(0).updates.at(0).source.line, line);
+}
+
 TEST(Graph, BroadcastsAndOrdersAreExplicit) {
   EXPECT_EQ(text_without_lines([](Builder b) {
               const auto x = b.input<f32>("x", batch = 2, token = 2);

@@ -80,7 +80,7 @@ def lp_norm(x, *, axis=-1, p=2):
 def weighted_loss(losses, targets, weights, ignore_index, reduction):
     counts = full(1, losses.dtype, **targets.dims)
     if weights is not None:
-        counts = weights.named("class").gather(counted(targets, ignore_index), "class")
+        counts = weights.named("class").gather(counted(targets, ignore_index), "class").cast(losses.dtype)
     if ignore_index is not None:
         counts = where(targets == ignore_index, 0, counts)
     losses = (losses * counts).order(*targets.names)
@@ -104,9 +104,9 @@ def cross_entropy(x, targets, weights=None, *, ignore_index=None, reduction="mea
     x = x.named(targets.names[0], "class", *targets.names[1:])
     options = {"axes": ["class"]} | ({} if ignore_index is None else {"ignore": str(ignore_index)})
     if weights is None and reduction == "mean":
-        return record("nn::sparse_cross_entropy_mean", x, targets, **options), x.log_softmax("class")
+        return record("nn::sparse_cross_entropy_mean", x, targets, **options).cast(x.dtype), x.log_softmax("class")
     losses = record("nn::sparse_cross_entropy", x, targets, **options)
-    return weighted_loss(losses, targets, weights, ignore_index, reduction), x.log_softmax("class")
+    return weighted_loss(losses, targets, weights, ignore_index, reduction).cast(x.dtype), x.log_softmax("class")
 
 
 def by_heads(x, heads, token, depth):
@@ -135,6 +135,7 @@ def like(x, model, token, depth):
 def attention(
     query, key, value, mask=None, past_key=None, past_value=None, lengths=None, *,
     outputs, q_num_heads=None, kv_num_heads=None, scale=None, is_causal=0, softcap=0.0, qk_matmul_output_mode=0,
+    left_window_size=-1, right_window_size=-1, softmax_precision=None,
 ):  # fmt: skip
     q = by_heads(query, q_num_heads, "query", "depth")
     k, v = by_heads(key, kv_num_heads, "key", "depth"), by_heads(value, kv_num_heads, "key", "width")
@@ -143,8 +144,12 @@ def attention(
     keys, hidden = iota("key", k.dims["key"], "i64"), -math.inf
 
     conditions = [] if lengths is None else [keys < lengths.named("batch")]
-    if is_causal:
-        conditions.append(iota("query", q.dims["query"], "i64") + (k.dims["key"] - key.shape[-2]) >= keys)
+    start = k.dims["key"] - key.shape[-2] if lengths is None else lengths.named("batch") - q.dims["query"]
+    queries = iota("query", q.dims["query"], "i64") + start
+    if is_causal or right_window_size >= 0:
+        conditions.append(queries + (0 if is_causal else right_window_size) >= keys)
+    if left_window_size >= 0:
+        conditions.append(queries - left_window_size <= keys)
     if mask is not None:
         mask = mask.named(*["batch", "head", "query", "key"][-len(mask.dims) :])
         mask = padded(mask, "key", 0, k.dims["key"] - mask.dims["key"], hidden if mask.is_float else False)
@@ -157,7 +162,7 @@ def attention(
         scores = dot(q, k, "depth") * (scale or q.dims["depth"] ** -0.5)
         capped = (scores / softcap).tanh() * softcap if softcap else scores
         masked = capped if mask is None else capped + mask if mask.is_float else where(mask, capped, hidden)
-        stages = [scores, capped, masked, masked.softmax("key")]
+        stages = [scores, capped, masked, where(masked.max("key") == hidden, 0, masked.softmax("key"))]
         y = dot(stages[-1], v, "key")
     else:
         options = {} if scale is None else {"scale": str(scale)}

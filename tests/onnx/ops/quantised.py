@@ -34,7 +34,7 @@ def dequantise(x, scale, zero, *, axis=1, block_size=0):
 @op("DynamicQuantizeLinear")
 def quantise_dynamically(x):
     low, high = minimum(x.min(*x.names), 0), maximum(x.max(*x.names), 0)
-    scale = (high - low) / 255
+    scale = where(high == low, 1, (high - low) / 255)
     zero = clamp(-low / scale, 0, 255).round().cast("u8")
     return quantise(x, scale, zero), scale, zero
 

@@ -35,7 +35,7 @@ def origin(mode, place, size, scale, count, low, high):
     if mode == "asymmetric":
         return place / scale
     if mode == "align_corners":
-        return place * (0 if length == 1 else (size - 1) / (length - 1))
+        return place * (0 if count == 1 else (size - 1) / (count - 1))
     if mode == "tf_crop_and_resize":
         return (size - 1) * (low + (high - low) * (place * 0 + 0.5 if length == 1 else place / (length - 1)))
     if mode == "pytorch_half_pixel" and length == 1:

@@ -138,9 +138,9 @@ def slice_op(x, starts: Static, ends: Static, axes: Static = None, steps: Static
 def padded(x, name, before, after, fill):
     """With a number or a scalar. A negative amount cuts."""
     fill = fill if isinstance(fill, Value) else full(fill, x.dtype)
-    x = take(x, name, range(max(-before, 0), x.dims[name] - max(-after, 0)))
     first, last = ([fill.broadcast(**x.dims | {name: amount})] if amount > 0 else [] for amount in (before, after))
-    return concat(name, [*first, x, *last])
+    x = concat(name, [*first, x, *last])
+    return take(x, name, range(max(-before, 0), x.dims[name] - max(-after, 0)))
 
 
 @op("Pad")
@@ -153,6 +153,8 @@ def pad(x, pads: Static, fill=None, axes: Static = None, *, mode="constant"):
         if mode == "constant":
             x = padded(x, name, before, after, 0 if fill is None else fill)
             continue
+        x = padded(x, name, min(before, 0), min(after, 0), 0)
+        before, size, after = max(before, 0), x.dims[name], max(after, 0)
         place = iota(name, before + size + after) - before
         if mode == "reflect":
             place = size - 1 - abs(modulo(place, 2 * size - 2) - (size - 1))

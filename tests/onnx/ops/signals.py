@@ -14,8 +14,12 @@ def tapering(*weights):
     return apply
 
 
-OPS.update(HannWindow=tapering(0.5, 0.5), HammingWindow=tapering(25 / 46, 21 / 46))
-OPS.update(BlackmanWindow=tapering(0.42, 0.5, 0.08))
+OPS.update(HannWindow=tapering(0.5, 0.5), BlackmanWindow=tapering(0.42, 0.5, 0.08))
+
+
+@op("HammingWindow")
+def hamming_window(size: Static, *, alpha=0.54, beta=0.46, **options):
+    return tapering(alpha, beta)(size, **options)
 
 
 def transformed(x, name, length, count, sign):

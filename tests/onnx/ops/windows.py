@@ -205,11 +205,8 @@ def global_lp_pool(x, *, p=2):
 def max_unpool(x, places, output_shape: Static = None, **geometry):
     slides = slides_of(x.shape[2:], **geometry)
     sizes = [(slide.size - 1) * slide.stride + slide.span - slide.before - slide.after for slide in slides]
-    dims = dict(zip(x.names, [*x.shape[:2], *sizes], strict=True))
-    y = full(0, x.dtype, place=math.prod(dims.values())).scatter(places, x, "place").split("place", **dims)
-    for name, size in zip(y.names, output_shape or y.shape, strict=True):
-        y = padded(y, name, 0, size - y.dims[name], 0)
-    return y
+    dims = dict(zip(x.names, output_shape or [*x.shape[:2], *sizes], strict=True))
+    return full(0, x.dtype, place=math.prod(dims.values())).scatter(places, x, "place").split("place", **dims)
 
 
 @op("LRN")
