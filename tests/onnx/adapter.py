@@ -94,7 +94,9 @@ def trace_node(node, opsets, scope):
 
     @functools.cache
     def evaluate():
-        return ReferenceEvaluator(node).run(None, {name: x.known() for name, x in operands.items()})
+        inputs, outputs = ([onnx.ValueInfoProto(name=name) for name in names] for names in (operands, node.output))
+        evaluator = ReferenceEvaluator(helper.make_graph([node], "node", inputs, outputs), opsets)
+        return evaluator.run(None, {name: x.known() for name, x in operands.items()})
 
     results = [results] if isinstance(results, Value) else results
     for position, name in enumerate(node.output):
@@ -157,6 +159,10 @@ def modulo(x, divisor):
     rest = x % divisor
     is_opposed = rest < 0 if isinstance(divisor, int) else (rest != 0) & ((rest < 0) != (divisor < 0))
     return where(is_opposed, rest + divisor, rest)
+
+
+def floor_divide(x, divisor):
+    return (x - modulo(x, divisor)) / divisor
 
 
 def ceil(x):

@@ -77,6 +77,16 @@ Value constant(const Request& r) {
   return cast(r.b.constant<Wide>(numbers, r.dims), r.dtype);
 }
 
+Value windows(const Request& r) {
+  WindowOptions options = {r.integer("stride"), r.integer("padding"), r.integer("padding_after"), r.integer("dilation")};
+  if (is_float(r.dtype)) {
+    options.fill = r.real("fill");
+  } else {
+    options.fill = static_cast<i64>(r.number("fill"));
+  }
+  return window(r.x[0], r.axes[0], r.dims[0], options);
+}
+
 #define OP(name, ...) {#name, [](const Request& r) -> Value { return __VA_ARGS__; }}
 #define UNARY(name) OP(name, name(r.x[0]))
 #define BINARY(name) OP(name, name(r.x[0], r.x[1]))
@@ -115,6 +125,7 @@ const std::map<std::string, Value (*)(const Request&)> ops = {
     OP(merge, merge(r.x[0], r.axes[0], r.parts())),
     OP(slice, slice(r.x[0], r.dims[0], r.integer("start"))),
     OP(at, at(r.x[0], r.axes[0], r.integer("index"))),
+    OP(window, windows(r)),
     OP(nn::rms_norm, nn::rms_norm(r.x[0], r.x[1], r.axes[0], {.eps = r.real("eps")})),
     OP(nn::layer_norm, nn::layer_norm(r.x[0], r.x[1], r.x[2], r.axes[0], {.eps = r.real("eps")})),
     OP(nn::attention, r.x.size() == 3

@@ -67,50 +67,59 @@ def run_case(bridge, case):
         compare(info.name, found, wanted, case)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bridge", help="the program onnx_bridge")
-    parser.add_argument("target", help="reference, cpu, cpu_v3, cpu_v2, emulated or cuda")
-    parser.add_argument("patterns", nargs="*", help="only the cases with such names, as in 'conv*'")
-    flags = parser.parse_args()
-
-    # The cases overflow and divide by zero on purpose, while they work out what to expect.
-    warnings.simplefilter("ignore", RuntimeWarning)
-    bridge, cases = Bridge(flags.bridge, flags.target), {case.name[5:]: case for case in collect_testcases()}
-    if flags.patterns:
-        cases = {name: cases[name] for pattern in flags.patterns for name in fnmatch.filter(cases, pattern)}
-    differences = {name: reason for reason, names in expected.DIFFERENCES.items() for name in names}
+def run_cases(bridge, cases, is_complete):
+    """Prints the report, and gives whether it is as expected."""
     passed, surprises, failed, skipped = 0, [], collections.defaultdict(list), collections.defaultdict(list)
     for name, case in cases.items():
         try:
             run_case(bridge, case)
+            passed += 1
         except OutOfScopeError as reason:
             skipped[str(reason)].append(name)
         except Exception as error:
-            is_known = isinstance(error, WrongResultError) and name in differences
-            failed[differences[name] if is_known else "no known reason"].append(name)
-            if not is_known:
-                detail = error if isinstance(error, AxleError | WrongResultError) else traceback.format_exc(-2)
-                surprises.append(f"{name}: {detail}")
-        else:
-            passed += 1
-            if name in differences:
-                surprises.append(f"{name} passes now, so take it out of expected.py")
+            known = [why for why, patterns in expected.DIFFERENCES.items() if matches(name, patterns)]
+            if known and isinstance(error, WrongResultError):
+                failed[known[0]].append(name)
+                continue
+            failed["no known reason"].append(name)
+            detail = error if isinstance(error, AxleError | WrongResultError) else traceback.format_exc(-2)
+            surprises.append(f"{name}: {detail}")
 
-    if not flags.patterns:
-        if len(cases) != expected.CASES:
-            surprises.append(f"onnx {onnx.__version__} has {len(cases)} cases, not {expected.CASES}")
-        for reason in skipped.keys() | expected.OUT_OF_SCOPE.keys():
-            count, names = expected.OUT_OF_SCOPE.get(reason, 0), skipped.get(reason, [])
-            if len(names) != count:
-                surprises.append(f"{len(names)} cases, not {count}, need {reason}: {' '.join(names)}")
+    for reason in skipped.keys() | expected.OUT_OF_SCOPE.keys() if is_complete else []:
+        count, names = expected.OUT_OF_SCOPE.get(reason, 0), skipped.get(reason, [])
+        if len(names) != count:
+            surprises.append(f"{len(names)} cases, not {count}, need {reason}: {' '.join(names)}")
     for surprise in surprises:
         print("UNEXPECTED", surprise)
-    for heading, groups in [("failed", failed), ("out of scope", skipped)]:
-        for reason, names in sorted(groups.items(), key=lambda group: -len(group[1])):
-            print(f"{len(names):5} {heading}: {reason}")
-    print(f"{passed:5} passed of {len(cases)}, on {flags.target}")
-    return 1 if surprises or not cases else 0
+    for reason, names in failed.items():
+        print(f"{len(names):5} failed: {reason} ({' '.join(names)})")
+    for reason, names in sorted(skipped.items(), key=lambda group: -len(group[1])):
+        print(f"{len(names):5} out of scope: {reason}")
+    print(f"{passed:5} passed of {len(cases)}, on {bridge.command[-1]}\n")
+    return passed > 0 and not surprises
+
+
+def matches(name, patterns):
+    return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bridge", help="the program onnx_bridge")
+    parser.add_argument("targets", nargs="+", help="reference, cpu, cpu_v3, cpu_v2, emulated or cuda; cpu/8 is every 8th")
+    parser.add_argument("--only", nargs="+", default=["*"], help="the cases with such names, as in 'conv*'")
+    flags = parser.parse_args()
+
+    # The cases overflow and divide by zero on purpose, while they work out what to expect.
+    warnings.simplefilter("ignore", RuntimeWarning)
+    cases = {case.name.removeprefix("test_"): case for case in collect_testcases()}
+    if len(cases) != expected.CASES:
+        sys.exit(f"onnx {onnx.__version__} has {len(cases)} cases, not {expected.CASES}")
+    names, verdicts = sorted(name for name in cases if matches(name, flags.only)), []
+    for target, _, step in (word.partition("/") for word in flags.targets):
+        chosen = {name: cases[name] for name in names[:: int(step or 1)]}
+        verdicts.append(run_cases(Bridge(flags.bridge, target), chosen, len(chosen) == len(cases)))
+    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ def receive_values():
 
 
 def request(op, *operands, **arguments):
-    if op in ("window", "scan"):
+    if op == "scan":
         raise OutOfScopeError(op)
     Bridge.current.send({"op": op, "x": [x.number for x in operands], **arguments})
 
@@ -279,5 +279,6 @@ class Value:
     def top_k(self, name, **best):
         return record("top_k", self, axes=[name], dims=listed(best))
 
-    def window(self, name, stride, padding, fill, **tap):
-        return record("window", self, axes=[name], dims=listed(tap), stride=stride, padding=padding, fill=str(fill))
+    def window(self, name, stride=1, padding=0, padding_after=0, dilation=1, fill=0, **tap):
+        options = {"stride": stride, "padding": padding, "padding_after": padding_after, "dilation": dilation}
+        return record("window", self, axes=[name], dims=listed(tap), dtype=self.dtype, fill=str(fill), **options)

@@ -5,8 +5,8 @@ import math
 import operator
 
 import numpy as np
-from adapter import OPS, OutOfScopeError, Static, broadcasting, ceil, clamp, dtype_of, modulo, op
-from value import Value, constant, full, iota, maximum, minimum, record, where
+from adapter import OPS, OutOfScopeError, Static, broadcasting, ceil, clamp, dtype_of, floor_divide, modulo, op
+from value import NUMPY_TYPES, Value, constant, full, iota, maximum, minimum, record, where
 
 
 def sign(x):
@@ -52,8 +52,11 @@ def bitwise(function):
 
 
 def shift(x, count, *, direction):
-    factor = constant(2 ** np.arange(8)).named("count").gather(count.cast("i32"), "count").cast(x.dtype)
-    return x * factor if direction == "LEFT" else x / factor
+    width, count = 8 * np.dtype(NUMPY_TYPES[x.dtype]).itemsize, count.cast("i64")
+    count = where(count < 0, width, minimum(count, width))
+    factor = constant(2 ** np.arange(width + 1)).named("count").gather(count, "count")
+    wide = x.cast("i64")
+    return (wide * factor if direction == "LEFT" else floor_divide(wide, factor)).cast(x.dtype)
 
 
 FORMULAS = {

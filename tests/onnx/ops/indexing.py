@@ -5,7 +5,7 @@ import math
 import operator
 
 import numpy as np
-from adapter import Static, from_start, op
+from adapter import Static, floor_divide, from_start, op
 from value import constant, full, iota, maximum, minimum, scan, where
 
 from .shapes import take
@@ -51,6 +51,10 @@ def scattered(base, ids, updates, name, reduction):
     """The ids have the axis `update`."""
     if reduction in ("none", "add"):
         return base.scatter(ids, updates, name, "scatter" if reduction == "none" else "scatter_add")
+    if reduction == "mean":
+        ones = (full(1, x.dtype, **x.dims) for x in (base, updates))
+        total, count = (scattered(first, ids, terms, name, "add") for first, terms in [(base, updates), ones])
+        return total / count if base.is_float else floor_divide(total, count)
     combine = {"mul": operator.mul, "max": maximum, "min": minimum}[reduction]
 
     def apply(carries, xs):

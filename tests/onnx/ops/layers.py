@@ -66,9 +66,9 @@ def batch_norm(x, *channels, epsilon=1e-5, momentum=0.9, training_mode=0):
 
 
 @op("MeanVarianceNormalization")
-def mean_variance_norm(x, *, axes=(0, 2, 3)):
+def mean_variance_norm(x, *, axes=(0, 2, 3), epsilon=1e-9):
     names = [x.names[axis] for axis in axes]
-    return (x - x.mean(*names)) / (x.variance(*names).sqrt() + 1e-9)
+    return (x - x.mean(*names)) / (x.variance(*names).sqrt() + epsilon)
 
 
 @op("LpNormalization")

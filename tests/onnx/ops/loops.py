@@ -47,15 +47,16 @@ def recurrence(gates, states):
     """Makes an op of step(from the input, from a state, states..., further operands...), which gives new states."""
 
     def register(step):
-        def apply(x, w, r, bias=None, lengths=None, *rest, hidden_size, layout=0):
+        def apply(x, w, r, bias=None, lengths=None, *rest, hidden_size, layout=0, direction="forward"):
             steps = ["batch", "time"] if layout else ["time", "batch"]
             state_axes = ["batch", "direction", "unit"] if layout else ["direction", "batch", "unit"]
             x, units = x.named(*steps, "input"), {"gate": gates, "unit": hidden_size}
             w = w.named("direction", "rows", "input").split("rows", **units)
             r = r.named("direction", "rows", "previous").split("rows", **units)
-            bias = full(0, x.dtype, direction=1, rows=2 * gates * hidden_size) if bias is None else bias
+            ways = w.dims["direction"]
+            bias = full(0, x.dtype, direction=ways, rows=2 * gates * hidden_size) if bias is None else bias
             bias = bias.named("direction", "rows").split("rows", side=2, **units).sum("side")
-            zeros = full(0, x.dtype, direction=1, batch=x.dims["batch"], unit=hidden_size)
+            zeros = full(0, x.dtype, direction=ways, batch=x.dims["batch"], unit=hidden_size)
             given = [*rest, *[None] * states][:states]
 
             def advance(carries, xs):
@@ -67,10 +68,15 @@ def recurrence(gates, states):
                     new = [where(xs[1], one, old) for one, old in zip(new, carries, strict=True)]
                 return new, [new[0] if lengths is None else where(xs[1], new[0], 0)]
 
-            xs = [dot(x, w, "input") + bias]
+            # Both directions share one loop, in which the last one sees time from its end.
+            time = iota("time", x.dims["time"])
+            if direction != "forward":
+                time = where(iota("direction", ways) == ways - 1, x.dims["time"] - 1 - time, time)
+            xs = [(dot(x, w, "input") + bias).gather(time, "time")]
             if lengths is not None:
-                xs.append(iota("time", x.dims["time"]) < lengths.named("batch"))
+                xs.append(time < lengths.named("batch"))
             last, [ys] = scan("time", [zeros if y is None else y.named(*state_axes) for y in given], xs, advance)
+            ys = ys.gather(time, "time")
             all_axes = ["batch", "time", "direction", "unit"] if layout else ["time", *state_axes]
             return ys.order(*all_axes), *(y.order(*state_axes) for y in last)
 
@@ -112,14 +118,17 @@ def lstm(fresh, recur, hidden, cell, peepholes=None):
 @op("LinearAttention")
 def linear_attention(
     query, key, value, state=None, decay=None, rate=None, *,
-    q_num_heads, kv_num_heads, scale=0.0, update_rule="gated_delta",
+    q_num_heads, kv_num_heads, scale=0.0, update_rule="gated_delta", v_num_heads=0, chunk_size=None,
 ):  # fmt: skip
-    q = grouped(by_heads(query, q_num_heads, "time", "depth"), kv_num_heads)
-    k, v = by_heads(key, kv_num_heads, "time", "depth"), by_heads(value, kv_num_heads, "time", "width")
+    q, k = by_heads(query, q_num_heads, "time", "depth"), by_heads(key, kv_num_heads, "time", "depth")
+    heads = v_num_heads or kv_num_heads
+    if v_num_heads:
+        q, k = (x.gather(iota("head", heads) / (heads // kv_num_heads), "head") for x in (q, k))
+    q, v = grouped(q, heads), by_heads(value, heads, "time", "width")
     dims = {name: (k.dims | v.dims)[name] for name in ("batch", "head", "depth", "width")}
     xs = {"q": q, "k": k, "v": v}
     if "gated" in update_rule:
-        xs["decay"] = fitted(by_heads(decay, kv_num_heads, "time", "depth"), k.dims)
+        xs["decay"] = fitted(by_heads(decay, heads, "time", "depth"), k.dims)
     if "delta" in update_rule:
         xs["rate"] = fitted(rate.named("batch", "time", "head"), k.dims)
 
@@ -129,9 +138,10 @@ def linear_attention(
             memory *= now["decay"].exp()
         news = now["rate"] * (now["v"] - dot(memory, now["k"], "depth")) if "rate" in now else now["v"]
         memory += dot(now["k"], news)
-        return [memory], [dot(now["q"], memory, "depth") * (scale or dims["depth"] ** -0.5)]
+        return [memory], [dot(now["q"], memory, "depth") * (scale or dims["depth"] ** -0.5), memory]
 
     first = full(0, "f32", **dims) if state is None else state.named(*dims).cast("f32")
-    [last], [y] = scan("time", [first], [x.cast("f32") for x in xs.values()], step)
+    [last], [y, states] = scan("time", [first], [x.cast("f32") for x in xs.values()], step)
     y = like(ungrouped(y, "time", "width"), query, "time", "width")
-    return y.cast(query.dtype), last.order(*dims).cast(query.dtype if state is None else state.dtype)
+    kept = query.dtype if state is None else state.dtype
+    return y.cast(query.dtype), last.order(*dims).cast(kept), states.order("batch", "time", *list(dims)[1:]).cast(kept)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from adapter import Static, broadcasting, clamp, op, positional
-from value import constant, iota, maximum, minimum
+from value import constant, iota, maximum, minimum, where
 
 from .reductions import matmul
 from .shapes import padded

@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 
-from adapter import OPS, Static, broadcasting, fitted, op, stretched_dims
+from adapter import OPS, Static, broadcasting, fitted, op, positional, stretched_dims
 from value import Value, concat, dot, full, iota, scan, where
 
 from .shapes import take
@@ -110,10 +110,10 @@ def grouped_matmul(x, weights, ids, bias=None, *, trans_b=0):
 
 @op("Gemm")
 def gemm(a, b, c=None, *, alpha=1.0, beta=1.0, trans_a=0, trans_b=0):
-    a = a.named("depth", "a1") if trans_a else a.named("a1", "depth")
-    b = b.named("a0", "depth") if trans_b else b.named("depth", "a0")
-    product = alpha * dot(a, b, "depth")
-    return product if c is None else broadcasting(operator.add)(product, beta * c)
+    depth = a.names[-2 if trans_a and len(a.dims) > 1 else -1]
+    b = b.named("column", depth) if trans_b else b.named(depth, "column")
+    product = positional(alpha * dot(a, b, depth))
+    return product if c is None or beta == 0 else broadcasting(operator.add)(product, beta * c)
 
 
 @op("Einsum")

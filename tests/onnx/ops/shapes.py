@@ -137,7 +137,7 @@ def slice_op(x, starts: Static, ends: Static, axes: Static = None, steps: Static
 
 def padded(x, name, before, after, fill):
     """With a number or a scalar. A negative amount cuts."""
-    fill = fill if isinstance(fill, Value) else full(fill, x.dtype)
+    fill = fitted(fill, {}) if isinstance(fill, Value) else full(fill, x.dtype)
     first, last = ([fill.broadcast(**x.dims | {name: amount})] if amount > 0 else [] for amount in (before, after))
     x = concat(name, [*first, x, *last])
     return take(x, name, range(max(-before, 0), x.dims[name] - max(-after, 0)))
@@ -178,7 +178,8 @@ def depth_to_space(x, *, blocksize, mode="DCR"):
 
 
 @op("SpaceToDepth")
-def space_to_depth(x, *, blocksize):
+def space_to_depth(x, *, blocksize, mode="DCR"):
     rows, columns = (size // blocksize for size in x.shape[2:])
     x = x.named("n", "c", "height", "width").split("height", y=rows, dy=blocksize)
-    return x.split("width", x=columns, dx=blocksize).merge("depth", "dy", "dx", "c").order("n", "depth", "y", "x")
+    parts = ["dy", "dx", "c"] if mode == "DCR" else ["c", "dy", "dx"]
+    return x.split("width", x=columns, dx=blocksize).merge("depth", *parts).order("n", "depth", "y", "x")

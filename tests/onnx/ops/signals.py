@@ -18,8 +18,8 @@ OPS.update(HannWindow=tapering(0.5, 0.5), BlackmanWindow=tapering(0.42, 0.5, 0.0
 
 
 @op("HammingWindow")
-def hamming_window(size: Static, *, alpha=0.54, beta=0.46, **options):
-    return tapering(alpha, beta)(size, **options)
+def hamming_window(size: Static, *, version, alpha=0.54, beta=0.46, **options):
+    return tapering(*((25 / 46, 21 / 46) if version == 17 else (alpha, beta)))(size, **options)
 
 
 def transformed(x, name, length, count, sign):
@@ -50,7 +50,7 @@ def dft(x, length: Static = None, along: Static = -2, *, version, axis=1, invers
 @op("STFT")
 def stft(x, step: Static, taper=None, length: Static = None, *, onesided=1):
     length = length or taper.size
-    frames = x.named("batch", "frame", "part").window("frame", step, 0, 0, term=length)
+    frames = x.named("batch", "frame", "part").window("frame", step, term=length)
     frames = frames if taper is None else frames * taper.named("term")
     y = transformed(frames, "term", length, length // 2 + 1 if onesided else length, -1)
     return y.cast(x.dtype).order("batch", "frame", "term", "part")

@@ -7,7 +7,7 @@ from adapter import Static, op, without
 from value import concat, dot, full, grad, iota, where
 
 from .reductions import restored
-from .shapes import padded, take
+from .shapes import padded
 
 
 @dataclasses.dataclass
@@ -41,10 +41,7 @@ class Slide:
 
     def windows(self, x, fill, rounded=math.floor):
         after = max(self.after, (self.count(rounded) - 1) * self.stride + self.span - self.before - self.size)
-        both = max(min(self.before, after), 0)
-        x = padded(x, self.name, self.before - both, after - both, fill)
-        x = x.window(self.name, self.stride, both, fill, **{self.tap: self.span})
-        return take(x, self.tap, range(0, self.span, self.dilation))
+        return x.window(self.name, self.stride, self.before, after, self.dilation, fill, **{self.tap: self.taps})
 
 
 def slides_of(sizes, kernel_shape, auto_pad="NOTSET", pads=None, strides=None, dilations=None):
@@ -80,7 +77,7 @@ def convolved(x, w, slides, group):
 
 
 def biased(y, bias):
-    return y if bias is None else y + bias.named(y.names[1])
+    return y if bias is None else y + bias.named(y.names[1]).cast(y.dtype)
 
 
 @op("Conv")
@@ -132,14 +129,17 @@ def col2im(columns, image_shape: Static, block_shape: Static, **geometry):
 
 
 @op("CausalConvWithState")
-def causal_conv(x, w, bias=None, past=None, *, activation="none"):
+def causal_conv(x, w, bias=None, past=None, *, activation="none", dilation=1):
     taps, time = w.shape[2], x.names[2]
-    whole = padded(x, time, taps - 1, 0, 0) if past is None else concat(time, [past, x])
+    kept = (taps - 1) * dilation
+    whole = padded(x, time, kept, 0, 0) if past is None else concat(time, [past, x])
+    state = whole.slice(time, x.shape[2], kept)
+    # Axle refuses an axis that is too short for any window.
+    if x.size == 0:
+        return x, state
     w = without(w.named(x.names[1], "one", "tap"), "one")
-    y = biased(
-        dot(whole.window(time, 1, 0, 0, tap=taps), w, "tap", dtype="f32"), None if bias is None else bias.cast("f32")
-    )
-    return (y if activation == "none" else y.swish()).cast(x.dtype), whole.slice(time, x.shape[2], taps - 1)
+    y = biased(dot(whole.window(time, dilation=dilation, tap=taps), w, "tap", dtype="f32"), bias)
+    return (y if activation == "none" else y.swish()).cast(x.dtype), state
 
 
 def pooling(function):
