@@ -78,7 +78,8 @@ Value constant(const Request& r) {
 }
 
 Value windows(const Request& r) {
-  WindowOptions options = {r.integer("stride"), r.integer("padding"), r.integer("padding_after"), r.integer("dilation")};
+  WindowOptions options = {r.integer("stride"), r.integer("padding"), r.integer("padding_after"),
+                           r.integer("dilation")};
   if (is_float(r.dtype)) {
     options.fill = r.real("fill");
   } else {

@@ -13,6 +13,7 @@ UNSUPPORTED = {
 
 # How many cases are out of scope for each reason.
 OUT_OF_SCOPE = {
+    "scan": 103,
     "floats of 8 or 4 bits": 96,
     "int16, or uint16 and wider": 89,
     "integers of 4 or 2 bits": 68,
@@ -33,5 +34,8 @@ DIFFERENCES = {
     ],
     "the expected zeros hold rounding errors": ["dft_inverse", "dft_inverse_opset19"],
     "f16 is rounded at other places": ["attention_4d_causal_fp16_expanded"],
-    "the reference target keeps a tie that f32 rounds away": ["dynamicquantizelinear", "dynamicquantizelinear_expanded"],
+    "the reference target keeps a tie that f32 rounds away": [
+        "dynamicquantizelinear",
+        "dynamicquantizelinear_expanded",
+    ],
 }

@@ -106,7 +106,9 @@ def matches(name, patterns):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bridge", help="the program onnx_bridge")
-    parser.add_argument("targets", nargs="+", help="reference, cpu, cpu_v3, cpu_v2, emulated or cuda; cpu/8 is every 8th")
+    parser.add_argument(
+        "targets", nargs="+", help="reference, cpu, cpu_v3, cpu_v2, emulated or cuda; cpu/8 is every 8th"
+    )
     parser.add_argument("--only", nargs="+", default=["*"], help="the cases with such names, as in 'conv*'")
     flags = parser.parse_args()
 

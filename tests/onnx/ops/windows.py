@@ -4,7 +4,7 @@ import dataclasses
 import math
 
 from adapter import Static, op, without
-from value import concat, dot, full, grad, iota, where
+from value import concat, dot, full, grad, iota
 
 from .reductions import restored
 from .shapes import padded
@@ -169,15 +169,10 @@ def max_pool(x, slides, windows, *, storage_order=0):
 @op("AveragePool")
 @pooling
 def average_pool(x, slides, windows, *, count_include_pad=0):
-    counts = 1
-    for slide in slides:
-        place = (
-            iota(slide.name, windows(x).dims[slide.name]) * slide.stride + iota(slide.tap, slide.taps) * slide.dilation
-        )
-        first, end = slide.before, slide.before + slide.size
-        first, end = (0, end + slide.after) if count_include_pad else (first, end)
-        counts *= where((place >= first) & (place < end), 1.0, 0.0).sum(slide.tap)
-    return windows(x).sum(*taps_of(slides)) / counts
+    if count_include_pad:
+        return windows(x).mean(*taps_of(slides))
+    ones = full(1, x.dtype, **{slide.name: slide.size for slide in slides})
+    return windows(x).sum(*taps_of(slides)) / windows(ones).sum(*taps_of(slides))
 
 
 @op("LpPool")
@@ -212,4 +207,5 @@ def max_unpool(x, places, output_shape: Static = None, **geometry):
 @op("LRN")
 def local_response_norm(x, *, size, alpha=1e-4, beta=0.75, bias=1.0):
     slide = Slide(x.names[1], x.shape[1], size, 1, 1, (size - 1) // 2, size // 2)
-    return x / (bias + alpha / size * slide.windows(x * x, 0).sum(slide.tap)) ** beta
+    wide = x.cast("f64" if x.dtype == "f64" else "f32")
+    return (wide / (bias + alpha / size * slide.windows(wide * wide, 0).sum(slide.tap)) ** beta).cast(x.dtype)
