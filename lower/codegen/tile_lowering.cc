@@ -150,8 +150,17 @@ void TileLowering::lower_multiply_add(tile::MultiplyAddOp op) {
   for (const TileDim& dim : llvm::concat<const TileDim>(tile::dims_of(op.getLeft()), tile::dims_of(op.getRight()))) {
     if (!llvm::is_contained(tile::dims_of(op), dim) && !llvm::is_contained(summed, dim)) summed.push_back(dim);
   }
-  define(op, [&](const Point& point, const OptionalDim& lanes) {
-    Value sum = slice(op.getSum(), point, lanes);
+  // The registers of the larger factor are used up one by one, so that only the smaller one needs room beside the sums.
+  const llvm::ArrayRef<TileDim> larger =
+      std::max(tile::dims_of(op.getLeft()), tile::dims_of(op.getRight()),
+               [](auto x, auto y) { return points_of(x).size() < points_of(y).size(); });
+  tile::Dims order(tile::dims_of(op));
+  std::ranges::stable_partition(order, [&](const TileDim& dim) { return llvm::is_contained(larger, dim); });
+  const OptionalDim lanes = lanes_of(order);
+  const llvm::SmallVector<Point> points = points_of(order);
+  Registers sums(points.size());
+  for (const Point& point : points) {
+    Value& sum = sums[register_number(tile::dims_of(op), point)] = slice(op.getSum(), point, lanes);
     for (Point inner : points_of(summed)) {
       llvm::append_range(inner, point);
       const Value x = slice(op.getLeft(), inner, lanes);
@@ -161,8 +170,8 @@ void TileLowering::lower_multiply_add(tile::MultiplyAddOp op) {
                 ? mlir::math::FmaOp::create(b, x, y, sum)
                 : apply({ScalarOp::add, dtype, dtype}, {apply({ScalarOp::multiply, dtype, dtype}, {x, y}), sum});
     }
-    return sum;
-  });
+  }
+  registers_[op] = std::move(sums);
 }
 
 void TileLowering::lower_loop(mlir::Operation* op) {

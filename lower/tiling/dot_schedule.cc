@@ -23,6 +23,7 @@ constexpr std::int64_t strided_depth_block = 64;
 constexpr std::int64_t key_block_steps = 10;
 constexpr std::int64_t most_rows = 12;
 constexpr std::int64_t least_row_steps = 4;
+constexpr std::int64_t short_rows = 64;
 
 std::int64_t divide_up(std::int64_t a, std::int64_t b) { return llvm::divideCeilSigned(a, b); }
 
@@ -128,8 +129,9 @@ class DotScheduler {
   AxisTiling& tiling(int axis) { return schedule_.axes[axis]; }
   std::int64_t element_bytes() const { return size_of(tile::dtype_of(dot_.left)); }
 
+  // Of equals the last, along which elements usually lie closest.
   int longest(AxisSet axes) const {
-    return std::ranges::max(axes_in(axes), {}, [&](int axis) { return nest_.length(axis); });
+    return std::ranges::max(axes_in(axes), {}, [&](int axis) { return std::pair(nest_.length(axis), axis); });
   }
 
   void move_innermost(int axis) {
@@ -156,6 +158,12 @@ class DotScheduler {
     rows.unroll = std::min({3 * machine_.live_vectors / 2 / tiling(columns).unroll, most_rows, nest_.length(axis)});
     // Single rows leave the multipliers half idle, so what is left of a step is one step too, if that is known.
     const bool is_known = nest_.extent(axis).is_static() && has_axis(nest_.grid, axis);
+    // A short axis takes a row less in each step if that fills the last one.
+    const std::int64_t length = nest_.length(axis);
+    const auto is_filled = [&](std::int64_t step) {
+      return length % step == 0 || 3 * (length % step) >= 2 * rows.unroll;
+    };
+    if (is_known && length < short_rows && !is_filled(rows.unroll) && is_filled(rows.unroll - 1)) --rows.unroll;
     rows.tail_unroll = is_known ? nest_.length(axis) % rows.unroll : rows.unroll / 2;
   }
 

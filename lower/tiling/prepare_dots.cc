@@ -23,7 +23,7 @@ constexpr std::int64_t unpacked_bytes = 128 << 10;
 // A copy of an operand costs too much if each element is used no more often than this.
 constexpr std::int64_t few_uses = 256;
 // Fewer rows than this neither fill their tiles nor pay for fetching a panel.
-constexpr std::int64_t few_rows = 48;
+constexpr std::int64_t few_rows = 64;
 
 std::int64_t cost_behind(const Nest& nest, Value operand, AxisSet axes) {
   std::int64_t cost = 0;
@@ -71,7 +71,9 @@ bool join_short_rows(const Nest& nest) {
   const Extent length = nest.extent(rows[0]);
   // Results that are transposed on their way out must stay in runs.
   const bool breaks_runs = stride(rows[0]) == 1 && stride(rows[1]) != length;
-  if (!length.is_static() || length == 0 || breaks_runs) return false;
+  // A last tile of unknown length costs more than a few more tiles would save.
+  const bool is_enough = !nest.extent(rows[1]).is_static() && 2 * length.bound() >= few_rows;
+  if (!length.is_static() || length == 0 || breaks_runs || is_enough) return false;
   join_axes(nest.axes[rows[1]], nest.axes[rows[0]]);
   return true;
 }
