@@ -45,7 +45,7 @@ class DotScheduler {
   Schedule fat_dot() && {
     const int columns = tile_columns(machine_.live_vectors / 4);
     if (dot_.rows == 0) return finish(nest_.points(dot_.depth).bound());
-    const int rows = longest(dot_.rows);
+    const int rows = row_axis();
     tile_rows(rows, columns);
     const std::int64_t step = tiling(rows).step();
     const std::int64_t others =
@@ -129,9 +129,17 @@ class DotScheduler {
   AxisTiling& tiling(int axis) { return schedule_.axes[axis]; }
   std::int64_t element_bytes() const { return size_of(tile::dtype_of(dot_.left)); }
 
-  // Of equals the last, along which elements usually lie closest.
   int longest(AxisSet axes) const {
-    return std::ranges::max(axes_in(axes), {}, [&](int axis) { return std::pair(nest_.length(axis), axis); });
+    return std::ranges::max(axes_in(axes), {}, [&](int axis) { return nest_.length(axis); });
+  }
+
+  // One that fills several tiles in every call goes before one that only may. Of equals it is the last, along which
+  // elements usually lie closest.
+  int row_axis() const {
+    return std::ranges::max(axes_in(dot_.rows), {}, [&](int axis) {
+      const std::int64_t sure = nest_.extent(axis).factors().front().constant();
+      return 2 * sure >= short_rows ? std::tuple(true, sure, axis) : std::tuple(false, nest_.length(axis), axis);
+    });
   }
 
   void move_innermost(int axis) {

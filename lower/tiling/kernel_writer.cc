@@ -22,6 +22,7 @@ using mlir::Value;
 
 // Less data than this is likely to be in cache already.
 constexpr std::int64_t least_prefetched_bytes = 1 << 20;
+constexpr std::int64_t cache_line_bytes = 64;
 
 // All sums of an exp_sum share each exponential, however many axes their factors add.
 Extent operations_of(const Nest& nest, Operation* op) {
@@ -253,7 +254,28 @@ class KernelWriter {
     const Extent near =
         machine_.prefetch_bytes * (tile::NestOp(nest_.op).getFat() ? 4 : 1) / size_of(tile::dtype_of(access.buffer()));
     const Extent distance = Extent::max(near, *stride * (tiling(loops.back()).step() * (is_cached ? 1 : 2)));
-    tile::PrefetchOp::create(b_, place.buffer, b_.add(place.offset, b_.extent(distance)), is_cached);
+    if (!prefetch_panel(access, distance))
+      tile::PrefetchOp::create(b_, place.buffer, b_.add(place.offset, b_.extent(distance)), is_cached);
+  }
+
+  // A tile that takes one cache line from each row of a panel passes over them faster than memory answers. So it also
+  // asks for the lines of the next tile of columns. Gives whether the access is of that kind.
+  bool prefetch_panel(const Access& access, const Extent& distance) {
+    if (!tile::NestOp(nest_.op).getFat() || !access.is_in_panels()) return false;
+    const int columns = nest_.number_of(paneled_axis(access.indices().back()).getDefiningOp<tile::AxisOp>());
+    const std::int64_t width = tiling(columns).step();
+    if (width * size_of(tile::dtype_of(access.buffer())) > cache_line_bytes) return false;
+    const auto line = [&](std::int64_t ahead) {
+      const Value column = b_.add(loops_.step(columns).start, b_.integer(ahead));
+      return offset(access, -1, [&](Value index) {
+        if (paneled_axis(index) != nest_.variable(columns)) return tile_of(index);
+        return b_.map(index.getDefiningOp<tile::MapOp>().getKind(), {column, b_.integer(AXLE_PANEL)});
+      });
+    };
+    const Value buffer = b_.capture(access.buffer());
+    tile::PrefetchOp::create(b_, buffer, b_.add(line(0), b_.extent(distance)), /*far=*/false);
+    tile::PrefetchOp::create(b_, buffer, line(width), /*far=*/true);
+    return true;
   }
 
   // A fat dot's left operand that lies along its rows takes another cache line at each step, too far from the last for

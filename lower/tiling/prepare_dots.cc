@@ -60,11 +60,12 @@ Operand operand(const Nest& nest, Value value, AxisSet innermost, AxisSet reuse)
   return result;
 }
 
-// A tile takes its rows along one axis. Where all are short, as in a small image, the two innermost become one.
+// A tile takes its rows along one axis. Where all may be short, as in a small image, the two innermost become one.
 bool join_short_rows(const Nest& nest) {
   const Contraction dot = as_contraction(nest).value_or(Contraction{});
   llvm::SmallVector<int> rows = axes_in(dot.rows);
-  if (rows.size() < 2 || llvm::any_of(rows, [&](int axis) { return nest.length(axis) >= few_rows; })) return false;
+  const auto is_long = [&](int axis) { return nest.extent(axis).factors().front().constant() >= few_rows; };
+  if (rows.size() < 2 || llvm::any_of(rows, is_long)) return false;
   const Access write(nest.writes.front().ops.front());
   const auto stride = [&](int axis) { return write.stride_along(nest.variable(axis)).value_or(0); };
   std::ranges::sort(rows, {}, [&](int axis) { return stride(axis).bound(); });
