@@ -138,6 +138,15 @@ TEST_P(Windows, ConvolveNarrowTypes) {
   }
 }
 
+TEST_P(Windows, ConvolveDeepFiltersOnSmallImages) {
+  const std::vector<Dim> taps = {{"r", 3}, {"c", 3}};
+  expect_as_gathered({noise({{"in", 131}, {"h", 5}, {"w", 4}}), noise({{"out", 16}, {"in", 131}, taps[0], taps[1]})},
+                     [&](const Values& x, const Slider& slide) {
+                       const Value patches = slide(slide(x[0], "h", taps[0], {}), "w", taps[1], {.padding = 1});
+                       return Values{dot(patches, fixed(x[1], taps), "in", "r", "c")};
+                     });
+}
+
 // AXLE_WINDOW_CASES asks for more of these.
 TEST_P(Windows, ConvolveWithRandomShapesAndLayouts) {
   const char* wanted = std::getenv("AXLE_WINDOW_CASES");
