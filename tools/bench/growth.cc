@@ -152,36 +152,36 @@ double time_call(const AxleProgram& program, std::int64_t function, runtime::Ses
 
 const std::vector<Family>& families() {
   static const std::vector<Family> all = {
-      {"layers", 12, [](Builder b, int n) { b.output("loss", transformer_loss(b, n)); }},
-      {"trained_layers", 12, [](Builder b, int n) { train(b, transformer_loss(b, n)); }},
+      {"layers", 6, [](Builder b, int n) { b.output("loss", transformer_loss(b, n)); }},
+      {"trained_layers", 6, [](Builder b, int n) { train(b, transformer_loss(b, n)); }},
       {"chain", 10'000, [](Builder b, int n) { b.output("y", chain(vector(b), n)); }},
-      {"chain_gradient", 10'000,
+      {"chain_gradient", 1000,
        [](Builder b, int n) {
          const Value x = vector(b);
          b.output("y", grad(sum(chain(x, n)), x));
        }},
-      {"views", 1000,
+      {"views", 100,
        [](Builder b, int n) {
          b.output("y", repeat(vector(b), n, [](Value y, int) {
                     return merge(split(y, "i", {{"row", 2}, {"column", 8}}), "i", "column", "row");
                   }));
        }},
-      {"softmaxes", 1000,
+      {"softmaxes", 100,
        [](Builder b, int n) { b.output("y", repeat(vector(b), n, [](Value y, int) { return nn::softmax(y, "i"); })); }},
-      {"checked_gathers", 1000,
+      {"checked_gathers", 100,
        [](Builder b, int n) {
          const Value links = b.input("links", i32, {{"i", 16}});
          b.output("y", repeat(links, n, [&](Value y, int) { return gather(links, y, "i"); }));
        }},
-      {"recurrence", 1000, [](Builder b, int n) { b.output("y", recurrence(b, n)); }},
-      {"trained_recurrence", 1000, [](Builder b, int n) { train(b, sum(recurrence(b, n))); }},
-      {"params", 1000, [](Builder b, int n) { b.output("y", weighted_sum(b, n)); }},
-      {"trained_params", 1000, [](Builder b, int n) { train(b, sum(weighted_sum(b, n))); }},
-      {"arguments", 1000,
+      {"recurrence", 100, [](Builder b, int n) { b.output("y", recurrence(b, n)); }},
+      {"trained_recurrence", 100, [](Builder b, int n) { train(b, sum(recurrence(b, n))); }},
+      {"params", 100, [](Builder b, int n) { b.output("y", weighted_sum(b, n)); }},
+      {"trained_params", 100, [](Builder b, int n) { train(b, sum(weighted_sum(b, n))); }},
+      {"arguments", 100,
        [](Builder b, int n) {
          for (int i = 0; i < n; ++i) b.output(numbered("y", i), -vector(b, numbered("x", i)));
        }},
-      {"outputs", 1000,
+      {"outputs", 100,
        [](Builder b, int n) {
          repeat(vector(b), n, [&](Value y, int i) {
            b.output(numbered("y", i), y);
@@ -195,7 +195,7 @@ const std::vector<Family>& families() {
            f.output("y", vector(f) * weight(b, numbered("w", i), {{"i", 16}}));
          }
        }},
-      {"caches", 1000,
+      {"caches", 100,
        [](Builder b, int n) {
          const Value position = b.input("position", i32, {});
          b.output("y", repeat(vector(b), n, [&](Value y, int i) {
@@ -205,19 +205,19 @@ const std::vector<Family>& families() {
                     return sum(filled, "slot");
                   }));
        }},
-      {"writes", 1000,
+      {"writes", 100,
        [](Builder b, int n) {
          const Value x = vector(b);
          b.output("y", repeat(b.full(0, f32, {{"slot", n}, {"i", 16}}), n,
                               [&](Value y, int i) { return write(y, x, "slot", i); }));
        }},
-      {"concat", 1000,
+      {"concat", 100,
        [](Builder b, int n) {
          std::vector<Value> parts = {vector(b)};
          while (std::ssize(parts) < n) parts.push_back(parts.back() * 0.5);
          b.output("y", concat("i", parts));
        }},
-      {"shared_value", 1000,
+      {"shared_value", 100,
        [](Builder b, int n) {
          const Value shared = tanh(vector(b));
          b.output("y", repeat(shared, n, [&](Value y, int) { return cumsum(y * shared, "i"); }));
