@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the C++ tests and those of the command under AddressSanitizer with UBSan, and then under ThreadSanitizer.
+# Runs the C++ tests and some of the command under AddressSanitizer with UBSan, and then under ThreadSanitizer.
 # To run only one of the two: tools/sanitize.sh address,undefined
 # shellcheck source=tools/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"

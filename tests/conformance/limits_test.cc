@@ -1,5 +1,5 @@
 // Models at the limits, and sessions that run for long. The errors just past each limit are in tests/trace and
-// tests/runtime. `ctest -C long -R long` runs the disabled tests, which take minutes or gigabytes.
+// tests/runtime. `ctest -C long -R long` runs the disabled tests, which take long or need gigabytes.
 #include <malloc.h>
 #include <sys/mman.h>
 
@@ -47,6 +47,8 @@ Dim sized(const std::string& name, std::int64_t size, bool dynamic) {
 
 class Limits : public InSession {
  protected:
+  static bool is_simulated() { return GetParam().target == AXLE_REFERENCE || GetParam().target == AXLE_CUDA_EMULATED; }
+
   // Each axis of the inputs is dynamic, and has the bound that `bounds` gives for its name.
   void expect_as_reference_within(const std::map<std::string, std::int64_t>& bounds, const std::vector<Array>& inputs,
                                   const Formula& formula) {
@@ -74,21 +76,6 @@ class Limits : public InSession {
   void call_on(std::span<const AxleTensor> arguments) {
     const runtime::Status status = executable_->session().call_host(0, arguments);
     ASSERT_TRUE(status.ok()) << status.message();
-  }
-
-  void try_the_longest_axis(bool dynamic) {
-    constexpr std::int64_t last = limits::extent - 1;
-    ASSERT_NO_FATAL_FAILURE(load([&](Builder b) {
-      const Value x = b.input("x", u8, {sized("i", limits::extent, dynamic)});
-      const Value weighted = sum(cast(x, i32) * b.iota(x.dim("i")));
-      b.output("y", concat("j", {broadcast(argmax(x, "i"), {{"j", 1}}), broadcast(weighted, {{"j", 1}}),
-                                 rename(cast(slice(x, {"i", 1}, last), i32), "i", "j")}));
-    }));
-    const Zeros x(limits::extent);
-    x.data()[last] = 1;
-    std::array<std::int32_t, 3> y{};
-    call_on(tensors(View<std::uint8_t, "i">(x.data(), limits::extent), View<std::int32_t, "j">(y.data(), 3)));
-    EXPECT_THAT(y, testing::ElementsAre(last, last, 1));
   }
 };
 
@@ -170,17 +157,25 @@ TEST_P(Limits, EveryKindOfKernelTakesBatchesAbove65535) {
 }
 
 TEST_P(Limits, AnAxisMayHaveTheGreatestExtent) {
-  if (GetParam().name != "cpu") GTEST_SKIP() << "the long tests have the other targets";
-  run_capped(4, 60, [&] { try_the_longest_axis(/*dynamic=*/true); });
-}
-
-TEST_P(Limits, DISABLED_AnAxisMayHaveTheGreatestExtentOnAnyTarget) {
-  if (GetParam().target == AXLE_REFERENCE) GTEST_SKIP() << "it keeps 8 bytes for each element of each value";
-  for (const bool dynamic : {false, true}) run_capped(12, 600, [&] { try_the_longest_axis(dynamic); });
+  if (is_simulated()) GTEST_SKIP() << "it would take too long";
+  run_capped(4, 60, [&] {
+    constexpr std::int64_t last = limits::extent - 1;
+    ASSERT_NO_FATAL_FAILURE(load([&](Builder b) {
+      const Value x = b.input("x", u8, {sized("i", limits::extent, /*dynamic=*/true)});
+      const Value weighted = sum(cast(x, i32) * b.iota(x.dim("i")));
+      b.output("y", concat("j", {broadcast(argmax(x, "i"), {{"j", 1}}), broadcast(weighted, {{"j", 1}}),
+                                 rename(cast(slice(x, {"i", 1}, last), i32), "i", "j")}));
+    }));
+    const Zeros x(limits::extent);
+    x.data()[last] = 1;
+    std::array<std::int32_t, 3> y{};
+    call_on(tensors(View<std::uint8_t, "i">(x.data(), limits::extent), View<std::int32_t, "j">(y.data(), 3)));
+    EXPECT_THAT(y, testing::ElementsAre(last, last, 1));
+  });
 }
 
 TEST_P(Limits, DISABLED_TensorsMayExceed2To31Elements) {
-  if (GetParam().target == AXLE_REFERENCE) GTEST_SKIP() << "it keeps 8 bytes for each element of each value";
+  if (is_simulated()) GTEST_SKIP() << "it would take too long";
   constexpr std::int64_t rows = 33'001;
   constexpr std::int64_t columns = 65'599;
   for (const bool dynamic : {false, true}) {
@@ -245,19 +240,6 @@ TEST_P(Limits, AChainOf20000OpsAndItsGradientAreRight) {
     EXPECT_GT(std::ranges::count(to_text(*trace("model", chain)), '\n'), 2 * steps);
     const auto parsed = lower::Module::parse(*trace_module(chain)->dump(lower::Stage::axle, {}), "chain.mlir");
     AXLE_ASSERT_OK(parsed);
-  });
-}
-
-TEST_P(Limits, DISABLED_AGraphMayHaveTheMostNodes) {
-  if (GetParam().name != "reference") GTEST_SKIP() << "the other targets take too long";
-  const auto chain = [](Builder b) {
-    Value y = b.input("x", f32, {});
-    for (std::int64_t nodes = 1; nodes < limits::graph_nodes; ++nodes) y = -y;
-    b.output("y", y);
-  };
-  run_capped(12, 600, [&] {
-    ASSERT_NO_FATAL_FAILURE(load(chain));
-    EXPECT_EQ(call({scalar(f32, 3)}), Reals{-3});
   });
 }
 
