@@ -50,7 +50,7 @@ foreach(number RANGE 1 ${shard_count})
   set_tests_properties(conformance.${number} PROPERTIES LABELS cxx ENVIRONMENT
                                                         "GTEST_TOTAL_SHARDS=${shard_count};GTEST_SHARD_INDEX=${index}")
 endforeach()
-add_test(NAME long.limits COMMAND conformance_test --gtest_also_run_disabled_tests --gtest_filter=Limits.DISABLED_*:Soak.DISABLED_*
+add_test(NAME long.limits COMMAND conformance_test --gtest_also_run_disabled_tests --gtest_filter=*DISABLED_*
          CONFIGURATIONS long)
 
 # The core of the suite again, on AArch64 objects under qemu-user. tools/test.sh installs both programs.

@@ -81,6 +81,7 @@ class Limits : public InSession {
 
 TEST_P(Limits, RankMayBe16) {
   std::vector<Dim> dims;
+  dims.reserve(limits::rank);
   for (int i = 0; i < limits::rank; ++i) dims.push_back({"a" + std::to_string(i), i % 3 == 0 ? 2 : 1 + i % 7 / 6 * 2});
   const std::vector<Dim> reversed(dims.rbegin(), dims.rend());
   const std::vector<Array> inputs = {noise(dims), noise(reversed, f32, 1)};
@@ -119,7 +120,7 @@ TEST_P(Limits, TheLongestInt8DotIsExact) {
       const Value left = b.input("left", i8, {row, sized("k", k.size(), row.size() == 1)});
       b.output("y", dot(left, b.input("right", i8, {left.dim("k"), {"column", 3}}), {"k"}, i32));
     }));
-    EXPECT_EQ(call(inputs), Reals(3 * row.size(), -127 * 128 * limits::int8_dot_length));
+    EXPECT_EQ(call(inputs), Reals(3 * row.size(), limits::int8_dot_length * -127 * 128));
   }
 }
 
@@ -244,13 +245,17 @@ TEST_P(Limits, AChainOf20000OpsAndItsGradientAreRight) {
 }
 
 // The older CPU variants differ in nothing that these try.
-std::vector<Target> distinct_targets() {
+std::vector<Target> distinct_targets(bool emulated) {
   std::vector<Target> some = targets();
-  std::erase_if(some, [](const Target& target) { return !target.cpu_variants.empty(); });
+  std::erase_if(some, [&](const Target& target) {
+    return !target.cpu_variants.empty() || (target.target == AXLE_CUDA_EMULATED) != emulated;
+  });
   return some;
 }
 
-INSTANTIATE_TEST_SUITE_P(, Limits, testing::ValuesIn(distinct_targets()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, Limits, testing::ValuesIn(distinct_targets(false)), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(DISABLED_Slow, Limits, testing::ValuesIn(distinct_targets(true)),
+                         testing::PrintToStringParamName());
 
 std::int64_t heap_bytes() {
   if (is_sanitized()) return static_cast<std::int64_t>(__sanitizer_get_current_allocated_bytes());
@@ -288,7 +293,8 @@ class Caller {
         if (status.ok() || status.kind() != (kind == 0 ? AXLE_SHAPE_MISMATCH : AXLE_INDEX_OUT_OF_RANGE)) return false;
         continue;
       }
-      if (!status.ok() || total != (expected_ += static_cast<double>(count))) return false;
+      expected_ += static_cast<double>(count);
+      if (!status.ok() || total != expected_) return false;
       // The copy takes over, with threads and a workspace of its own.
       if (kind == 1 && random_.below(10) == 0) session_ = *session_.copy();
     }
