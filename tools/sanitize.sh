@@ -17,8 +17,10 @@ for sanitizers; do
   folder=$root/build-${sanitizers%%,*}
   cmake -S "$root" -B "$folder" --preset default -DAXLE_SANITIZE="$sanitizers" -DCMAKE_CXX_FLAGS_RELEASE=-O1 \
     -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 >/dev/null
-  cmake --build "$folder" --parallel "$(nproc)" --target traced_models \
-    {conformance,lower,runtime,runtime_allocation,trace,types}_test
+  targets=(traced_models {conformance,lower,runtime,trace,types}_test)
+  # It replaces operator new, which ThreadSanitizer does not allow.
+  [[ $sanitizers == thread ]] || targets+=(runtime_allocation_test)
+  cmake --build "$folder" --parallel "$(nproc)" --target "${targets[@]}"
   run=(ctest --test-dir "$folder" --parallel "$(nproc)" --output-on-failure --no-tests=error)
   "${run[@]}" --label-regex cxx
   "${run[@]}" --tests-regex '^(lower\.filecheck|tools\.(checkpoint|flags)\.)'
