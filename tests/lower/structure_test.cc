@@ -256,7 +256,7 @@ TEST_P(Structures, ViewsCostNothing) {
 
 TEST_P(Structures, ConvolutionsAndTheirGradientsStoreNoPatches) {
   constexpr i64 image_bytes = i64{40} * 40 * 24 * sizeof(f32);
-  for (const WindowOptions options : {WindowOptions{}, {.stride = 2, .padding = 3}}) {
+  for (const WindowOptions& options : {WindowOptions{}, {.stride = 2, .padding = 3}}) {
     for (const bool trains : {false, true}) {
       const Structure structure = structure_of([&](Builder b) {
         const Value x = b.input("x", DType::f32, {{"in", 24}, {"h", 40}, {"w", 40}});
