@@ -82,19 +82,23 @@ add_library(
   fusion/pieces.cc
   fusion/plan.cc
   fusion/serial_nests.cc
+  fusion/storage.cc
   fusion/weights.cc
   gradient/expand.cc
   gradient/scalar_rules.cc
+  gradient/scan_rule.cc
   gradient/shifts.cc
   gradient/tensor_rules.cc
   gradient/windows.cc
   import.cc
   passes/chain_dots.cc
   passes/erase_dead_ops.cc
+  passes/hoist_from_scans.cc
   passes/inline_composites.cc
   passes/insert_checks.cc
   passes/mine_strips.cc
   passes/pad_windows.cc
+  passes/scans.cc
   passes/set_precision.cc
   passes/simplify.cc
   passes/tensor_builder.cc
@@ -111,6 +115,7 @@ add_library(
   tiling/few_queries.cc
   tiling/few_rows.cc
   tiling/fold_sweep.cc
+  tiling/hoist_nests.cc
   tiling/kernel_builder.cc
   tiling/kernel_writer.cc
   tiling/mask_bounds.cc

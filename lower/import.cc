@@ -1,5 +1,6 @@
 #include "lower/import.h"
 
+#include <axle/infer.h>
 #include <mlir/IR/Builders.h>
 
 namespace axle::lower {
@@ -85,19 +86,40 @@ struct NodeImporter {
   Value operator()(graph::Order /*op*/) const { return ir::OrderOp::create(b, type, operands[0]); }
   Value operator()(graph::Broadcast /*op*/) const { return ir::BroadcastOp::create(b, type, operands[0]); }
   Value operator()(graph::Grad /*op*/) const { return ir::GradOp::create(b, type, operands[0], operands[1]); }
+  Value operator()(const graph::Position& /*op*/) const { return ir::PositionOp::create(b, type); }
+  Value operator()(graph::Carry /*op*/) const { return ir::CarryOp::create(b, type, operands[0]); }
+  // These have no op with one result.
+  Value operator()(graph::Scan /*op*/) const { return {}; }
+  Value operator()(graph::ScanResult /*op*/) const { return {}; }
   Value operator()(const graph::Composite& op) const { return ir::CompositeOp::create(b, type, op.name, operands); }
 };
+
+ir::ScanOp import_scan(mlir::ImplicitLocOpBuilder& b, const graph::Position& position, std::size_t carries,
+                       mlir::ValueRange operands, std::unique_ptr<mlir::Block> body) {
+  const mlir::ValueRange stacked = operands.drop_front(2 * carries);
+  auto types = llvm::to_vector(operands.take_front(carries).getTypes());
+  for (const Value y : stacked) {
+    const Inferred stack = infer_scan_stack(ir::type_of(y), position.along);
+    types.push_back(ir::NamedType::get(b.getContext(), std::get<TensorType>(stack)));
+  }
+  auto scan = ir::ScanOp::create(b, types, position.along.name, position.along.extent, position.reverse);
+  scan.getRegion().push_back(body.release());
+  b.setInsertionPointToEnd(scan.getBody());
+  ir::NextOp::create(b, operands.take_front(carries), operands.slice(carries, carries), stacked);
+  return scan;
+}
 
 void import_function(const graph::Graph& graph, const graph::Function& function, mlir::Block* body,
                      mlir::MLIRContext* context) {
   mlir::ImplicitLocOpBuilder b(mlir::UnknownLoc::get(context), context);
   const std::vector<bool> needed = needed_nodes(graph, function);
   std::vector<Value> values(graph.nodes.size());
-  // The bodies of the composites that are still to come.
+  llvm::DenseMap<NodeId, ir::ScanOp> scans;
+  // The bodies of the composites and scans that are still to come.
   llvm::DenseMap<NodeId, std::unique_ptr<mlir::Block>> bodies;
-  const auto body_of = [&](NodeId composite) {
-    if (composite == graph::no_node) return body;
-    std::unique_ptr<mlir::Block>& block = bodies[composite];
+  const auto body_of = [&](NodeId owner) {
+    if (owner == graph::no_node) return body;
+    std::unique_ptr<mlir::Block>& block = bodies[owner];
     if (!block) block = std::make_unique<mlir::Block>();
     return block.get();
   };
@@ -106,12 +128,18 @@ void import_function(const graph::Graph& graph, const graph::Function& function,
     const graph::Node& node = graph.nodes[id];
     const auto operands = llvm::map_to_vector(node.operands, [&](NodeId operand) { return values[operand]; });
     b.setLoc(location_of(context, node.source));
-    b.setInsertionPointToEnd(body_of(node.composite));
+    b.setInsertionPointToEnd(body_of(node.composite != graph::no_node ? node.composite : node.loop));
     values[id] = std::visit(NodeImporter{b, ir::NamedType::get(context, node.type), operands}, node.op);
     if (const auto* composite = std::get_if<graph::Composite>(&node.op)) {
       b.setInsertionPointToEnd(body_of(id));
       ir::YieldOp::create(b, values[composite->result]);
       values[id].getDefiningOp()->getRegion(0).push_back(bodies[id].release());
+    } else if (const auto* scan = std::get_if<graph::Scan>(&node.op)) {
+      const NodeId position = node.operands[0];
+      scans[id] = import_scan(b, std::get<graph::Position>(graph.nodes[position].op), scan->carries,
+                              mlir::ValueRange(operands).drop_front(), std::move(bodies[position]));
+    } else if (const auto* result = std::get_if<graph::ScanResult>(&node.op)) {
+      values[id] = scans[node.operands[0]].getResult(result->number);
     }
   }
   b.setInsertionPointToEnd(body);

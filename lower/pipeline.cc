@@ -55,8 +55,10 @@ class Passes {
 absl::Status Pipeline::to_primitives(mlir::ModuleOp module) const {
   Passes passes(module, options_);
   passes.add("inline-composites", inline_composites);
+  passes.add("hoist-from-scans", hoist_from_scans);
   passes.add("expand-gradients", expand_gradients);
-  passes.add("erase-dead-ops", erase_dead_ops);
+  passes.add("prune-scans", prune_scans);
+  passes.add("hoist-from-scans", hoist_from_scans);
   passes.add("set-precision", set_precision, options_);
   passes.add("erase-dead-ops", erase_dead_ops);
   return passes.run();
@@ -78,6 +80,7 @@ absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
   passes.add_cse();
   passes.add("pad-windows", pad_windows, program);
   passes.add("pack-words", pack_words, program);
+  passes.add("hoist-conversions", hoist_conversions);
   passes.add_cse();
   passes.add("separate-scores", separate_scores);
   passes.add("erase-dead-ops", erase_dead_ops);
@@ -95,6 +98,7 @@ absl::Status Pipeline::to_final_nests(mlir::ModuleOp module, const Backend& back
   const Machine machine = backend.machine();
   Passes passes(module, options_);
   passes.add("prepare-dots", prepare_dots, machine);
+  passes.add("hoist-nests", hoist_nests);
   passes.add("coalesce-axes", coalesce_axes);
   passes.add("reuse-gathered-rows", reuse_gathered_rows, machine);
   passes.add("split-reductions", split_reductions, machine);

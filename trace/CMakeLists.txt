@@ -12,6 +12,7 @@ add_library(axle_trace STATIC
   primitives.cc
   random.cc
   recorder.cc
+  scan.cc
   sequence.cc
   text.cc
   to_text.cc

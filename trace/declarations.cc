@@ -107,7 +107,7 @@ Value Declarations::input(const Call& call, Builder builder, std::string_view na
 
 void Declarations::output(const Call& call, Builder builder, std::string_view name, Value x) {
   add_argument(call, builder, name);
-  if (!recorder_.accepts(call, {&x, 1}, builder.function_)) return;
+  if (!recorder_.accepts(call, {&x, 1}, builder.function_) || !recorder_.is_outside_loops(call, x)) return;
   recorder_.graph().functions[builder.function_].outputs.push_back(
       {std::string(name), Recorder::node_of(x), source_of(call.at)});
 }
@@ -146,7 +146,8 @@ Value Declarations::param(const Call& call, Builder builder, std::string_view na
 void Declarations::update(const Call& call, Builder builder, Value x, Value value) {
   Function& function = functions_[builder.function_];
   if (!function.source) function.source = call.at;
-  if (!recorder_.accepts(call, std::array{x, value}, builder.function_)) return;
+  if (!recorder_.accepts(call, std::array{x, value}, builder.function_) || !recorder_.is_outside_loops(call, value))
+    return;
   graph::Graph& graph = recorder_.graph();
   const graph::NodeId target = Recorder::node_of(recorder_.without_orders(x));
   const auto* param = std::get_if<graph::Param>(&graph.nodes[target].op);
@@ -178,11 +179,16 @@ std::array<Value, 2> Declarations::next_random_stream(const Call& call, Builder 
   const OnBehalfOf user(call);
   const TensorType scalar = {DType::i64, {}};
   builder = unscoped(builder);
-  const Value seed = param(call, builder, "random.seed", scalar, /*is_state=*/true, {AXLE_INITIAL_SEED, 0, 0});
+  Value seed = param(call, builder, "random.seed", scalar, /*is_state=*/true, {AXLE_INITIAL_SEED, 0, 0});
   const Value calls = param(call, builder, "random.calls", scalar, /*is_state=*/true, {});
   const std::int64_t number = functions_[builder.function_].random_ops++;
   if (number == 0) update(call, builder, calls, calls + 1);
-  return {seed, calls * limits::graph_nodes + recorder_.add(call, graph::Full{number}, {}, scalar, builder.function_)};
+  const Value stream =
+      calls * limits::graph_nodes + recorder_.add(call, graph::Full{number}, {}, scalar, builder.function_);
+  // Each step of a scan has a seed of its own.
+  for (const Value position : recorder_.open_loops())
+    seed = record::map(call, ScalarOp::philox, {seed, record::cast(call, position, DType::i64), stream});
+  return {seed, stream};
 }
 
 std::size_t Declarations::choose_optimiser(Builder builder, const std::vector<graph::NodeId>& params) {

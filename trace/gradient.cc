@@ -1,6 +1,7 @@
 // Records grad. The compiler expands it.
 #include "gradient.h"
 
+#include <algorithm>
 #include <array>
 
 #include <axle/rules.h>
@@ -12,16 +13,26 @@ namespace axle::detail {
 std::vector<bool> nodes_with_gradient(Value loss) {
   const graph::Graph& graph = current_recorder().graph();
   std::vector<bool> is_reached(graph.nodes.size());
-  const auto reach = [&](graph::NodeId id) { is_reached[id] = is_float(graph.nodes[id].type.dtype); };
+  std::vector<graph::NodeId> waiting;
+  const auto reach = [&](graph::NodeId id) {
+    if (is_reached[id] || !is_float(graph.nodes[id].type.dtype)) return;
+    is_reached[id] = true;
+    waiting.push_back(id);
+  };
   reach(Recorder::node_of(loss));
-  for (graph::NodeId id = Recorder::node_of(loss); id >= 0; --id) {
-    const graph::Node& node = graph.nodes[id];
+  while (!waiting.empty()) {
+    const graph::Node& node = graph.nodes[waiting.back()];
+    waiting.pop_back();
     const auto* map = std::get_if<graph::Map>(&node.op);
-    if (!is_reached[id] || (map != nullptr && map->op == ScalarOp::stop_gradient)) continue;
     if (const auto* composite = std::get_if<graph::Composite>(&node.op)) {
       reach(composite->result);
-    } else {
-      for (const graph::NodeId operand : node.operands) reach(operand);
+    } else if (const auto* result = std::get_if<graph::ScanResult>(&node.op)) {
+      reach(result->of);
+    } else if (const auto* carry = std::get_if<graph::Carry>(&node.op)) {
+      // To a grad within its own loop, a carry is given.
+      if (carry->next != graph::no_node) std::ranges::for_each(std::array{node.operands[0], carry->next}, reach);
+    } else if (map == nullptr || map->op != ScalarOp::stop_gradient) {
+      std::ranges::for_each(node.operands, reach);
     }
   }
   return is_reached;

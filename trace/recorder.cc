@@ -1,6 +1,7 @@
 // Appends checked nodes to the arena.
 #include "recorder.h"
 
+#include <algorithm>
 #include <atomic>
 #include <string>
 #include <utility>
@@ -56,6 +57,9 @@ bool Recorder::accepts(const Call& call, std::span<const Value> values, Owner ow
                               : "an operand belongs to another model; declare it again with this model's Builder"});
       return false;
     }
+    const graph::NodeId loop = graph_.nodes[value.node_].loop;
+    if (loop != graph::no_node && !std::ranges::contains(open_loops_, loop, node_of))
+      return is_outside_loops(call, value);
     const Owner own = owners_[value.node_];
     if (own && owner && own != owner) {
       fail(call, {ErrorKind::InvalidValue,
@@ -80,6 +84,12 @@ Value Recorder::add(const Call& call, graph::Op op, std::span<const Value> opera
   for (const Value operand : operands) {
     node.operands.push_back(operand.node_);
     if (!owner) owner = owners_[operand.node_];
+    // Of two open loops, the inner one is the later.
+    node.loop = std::max(node.loop, graph_.nodes[operand.node_].loop);
+  }
+  if (std::holds_alternative<graph::Scan>(node.op)) {
+    node.loop = std::get<graph::Position>(graph_.nodes[node.operands[0]].op).outer;
+    close_loop(operands[0]);
   }
   graph_.nodes.push_back(std::move(node));
   owners_.push_back(owner);
@@ -99,6 +109,33 @@ Value Recorder::add_composite(const Call& call, std::span<const Value> operands,
     if (graph_.nodes[id].composite == graph::no_node) graph_.nodes[id].composite = composite.node_;
   }
   return composite;
+}
+
+Value Recorder::open_loop(const Call& call, const Dim& along, bool reverse) {
+  if (std::ssize(open_loops_) == limits::nesting) {
+    fail(call, {ErrorKind::LimitExceeded, absl::StrCat("the nesting of scans is past the limit of ", limits::nesting,
+                                                       "; merge their axes into one")});
+    return {};
+  }
+  const graph::NodeId outer = open_loops_.empty() ? graph::no_node : open_loops_.back().node_;
+  const Value position = add(call, graph::Position{along, reverse, outer}, {}, TensorType{DType::i32, {}});
+  if (position.trace_ != number_) return {};
+  graph_.nodes[position.node_].loop = position.node_;
+  return open_loops_.emplace_back(position);
+}
+
+void Recorder::close_loop(Value position) {
+  if (position.trace_ == number_ && !open_loops_.empty() && open_loops_.back().node_ == position.node_)
+    open_loops_.pop_back();
+}
+
+bool Recorder::is_outside_loops(const Call& call, Value value) {
+  const graph::NodeId loop = graph_.nodes[value.node_].loop;
+  if (loop == graph::no_node) return true;
+  fail(call, {ErrorKind::InvalidValue,
+              absl::StrCat(type_of(value).to_string(), " exists only within a step of the scan at line ",
+                           graph_.nodes[loop].source.line, "; have the body give it as a carry or a y")});
+  return false;
 }
 
 TensorType Recorder::type_of(Value value) const {

@@ -47,6 +47,14 @@ class Recorder {
   Value add_composite(const Call& call, std::span<const Value> operands, Inferred type,
                       absl::FunctionRef<Value()> body);
 
+  // Gives the loop's Position. Adding its Scan closes it, and so does close_loop if that was never added.
+  Value open_loop(const Call& call, const Dim& along, bool reverse);
+  void close_loop(Value position);
+  // The Positions of those that are open, the outermost first.
+  std::span<const Value> open_loops() const { return open_loops_; }
+  // Whether the value, which is of this trace, is one for all steps of any scan. It is an error if not.
+  bool is_outside_loops(const Call& call, Value value);
+
   // A scalar for a value that is not of this trace.
   TensorType type_of(Value value) const;
   static graph::NodeId node_of(Value value) { return value.node_; }
@@ -65,6 +73,7 @@ class Recorder {
   graph::Graph graph_;
   // For each node.
   std::vector<Owner> owners_;
+  std::vector<Value> open_loops_;
   std::optional<Call> outermost_call_;
   absl::Status status_;
 };

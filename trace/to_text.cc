@@ -63,6 +63,12 @@ struct Spell {
   Spelling operator()(const graph::Order& /*op*/) const { return {"order"}; }
   Spelling operator()(const graph::Broadcast& /*op*/) const { return {"broadcast"}; }
   Spelling operator()(const graph::Grad& /*op*/) const { return {"grad"}; }
+  Spelling operator()(const graph::Position& op) const {
+    return {op.reverse ? "position_in_reverse" : "position", {to_string(op.along)}};
+  }
+  Spelling operator()(const graph::Carry& /*op*/) const { return {"carry"}; }
+  Spelling operator()(const graph::Scan& op) const { return {"scan", {absl::StrCat("carries = ", op.carries)}}; }
+  Spelling operator()(const graph::ScanResult& op) const { return {"result", {absl::StrCat(op.number)}}; }
   Spelling operator()(const graph::Composite& op) const { return {op.name}; }
 
   DType dtype;

@@ -274,6 +274,18 @@ Inferred infer_window(const TensorType& x, std::string_view axis, const Dim& tap
   return within_limits(std::move(type));
 }
 
+Inferred infer_scan_step(const TensorType& xs, const Dim& along) {
+  return with_extents(rules::scan_step(signature_of(xs), along.name), {&xs, 1}, dims_of(xs, {}, {&along, 1}));
+}
+
+Inferred infer_scan_carry(const TensorType& carry, const TensorType& next) {
+  return infer_by_name(rules::alike(signature_of(carry), signature_of(next)), std::array{carry, next});
+}
+
+Inferred infer_scan_stack(const TensorType& y, const Dim& along) {
+  return with_extents(rules::scan_stack(signature_of(y), along.name), {&y, 1}, dims_of(y, {}, {&along, 1}));
+}
+
 Inferred infer_grad(const TensorType& loss, const TensorType& x) {
   return infer_by_name(rules::grad(signature_of(loss), signature_of(x)), std::array{loss, x});
 }

@@ -1,6 +1,5 @@
 #include "lower/codegen/launch_programs.h"
 
-#include <array>
 #include <cstddef>
 
 #include <llvm/ADT/StringMap.h>
@@ -43,7 +42,6 @@ class LaunchLowering final : public TileLowering {
   void write_run_function() {
     frame_ = start_function(run_symbol(program_.getName()), pointer_, {})->getArgument(0);
     read_extents(load(pointer_, frame_, offsetof(AxleFrame, extents)));
-    strip_ = {index(0), index(0)};
     lower(*program_.getBody());
     mlir::func::ReturnOp::create(b);
   }
@@ -103,12 +101,14 @@ class LaunchLowering final : public TileLowering {
   }
 
   // Layers launch alike but for their weights, so they share the code that does it. That takes the frame, the source
-  // line, the strip's start and length, and the position of each weight.
+  // line, the variables of the loops around it, and the position of each weight.
   void lower_launch(tile::LaunchOp launch) {
-    llvm::SmallVector<Value> operands = {frame_, source_text(launch.getLoc()), strip_[0], strip_[1]};
-    auto loop = launch->getParentOfType<tile::StripsOp>();
-    llvm::SmallVector<mlir::Attribute> key = {launch->getAttrDictionary(),
-                                              loop ? loop->getAttrDictionary() : b.getDictionaryAttr({})};
+    llvm::SmallVector<Value> operands = {frame_, source_text(launch.getLoc())};
+    llvm::SmallVector<mlir::Attribute> key = {launch->getAttrDictionary()};
+    for (const std::string& variable : loop_variables_) {
+      operands.push_back(dynamic_.lookup(variable));
+      key.push_back(b.getStringAttr(variable));
+    }
     for (const Value argument : launch.getArguments()) {
       mlir::Operation* op = argument.getDefiningOp();
       auto weight = mlir::dyn_cast<tile::WeightOp>(op);
@@ -120,18 +120,19 @@ class LaunchLowering final : public TileLowering {
     if (!launcher) {
       mlir::ImplicitLocOpBuilder inside = b;
       const std::string name = run_symbol(program_.getName()) + "." + std::to_string(launchers_.size());
-      launcher =
-          LaunchLowering(inside, program_, tables_).write_launcher(launch, name, mlir::ValueRange(operands).getTypes());
+      launcher = LaunchLowering(inside, program_, tables_)
+                     .write_launcher(launch, name, mlir::ValueRange(operands).getTypes(), loop_variables_);
     }
     mlir::func::CallOp::create(b, launcher, operands);
   }
 
-  mlir::func::FuncOp write_launcher(tile::LaunchOp launch, const std::string& name, mlir::TypeRange types) {
+  mlir::func::FuncOp write_launcher(tile::LaunchOp launch, const std::string& name, mlir::TypeRange types,
+                                    llvm::ArrayRef<std::string> loop_variables) {
     mlir::Block* body = start_function(name, types, {});
     frame_ = body->getArgument(0);
     read_extents(load(pointer_, frame_, offsetof(AxleFrame, extents)));
-    if (auto loop = launch->getParentOfType<tile::StripsOp>())
-      enter_strip(loop, body->getArgument(2), body->getArgument(3));
+    unsigned next = 2;
+    for (const std::string& variable : loop_variables) dynamic_[variable] = body->getArgument(next++);
     const Value words = index(std::int64_t{sizeof(AxleLaunch)} / word + std::ssize(launch.getArguments()));
     const Value record = LLVM::AllocaOp::create(b, pointer_, b.getI64Type(), words, word);
     store(index(tables_.kernel_numbers.lookup(launch.getKernel())), record, offsetof(AxleLaunch, kernel));
@@ -141,10 +142,9 @@ class LaunchLowering final : public TileLowering {
     store(body->getArgument(1), record, offsetof(AxleLaunch, source));
     std::int64_t bytes = sizeof(AxleLaunch);
     store(field(record, bytes), record, offsetof(AxleLaunch, arguments));
-    unsigned weights = 4;
     for (const Value argument : launch.getArguments()) {
       const bool is_weight = argument.getDefiningOp<tile::WeightOp>() != nullptr;
-      store(is_weight ? slot(offsetof(AxleFrame, weights), body->getArgument(weights++)) : value_of(argument), record,
+      store(is_weight ? slot(offsetof(AxleFrame, weights), body->getArgument(next++)) : value_of(argument), record,
             bytes);
       bytes += word;
     }
@@ -172,10 +172,10 @@ class LaunchLowering final : public TileLowering {
         .Case([&](tile::ConstantOp op) { return index(mlir::cast<mlir::IntegerAttr>(op.getValue()).getInt()); });
   }
 
-  void enter_strip(tile::StripsOp loop, Value start, Value length) {
-    strip_ = {start, length};
-    dynamic_[ir::strip_start(loop.getExtent()).to_string()] = start;
-    dynamic_[ir::strip_length(loop.getExtent(), static_cast<std::int64_t>(loop.getWidth())).to_string()] = length;
+  void lower_loop_body(mlir::Block& body, llvm::ArrayRef<std::pair<Extent, Value>> variables) {
+    for (const auto& [extent, value] : variables) dynamic_[loop_variables_.emplace_back(extent.to_string())] = value;
+    lower(body);
+    loop_variables_.pop_back_n(variables.size());
   }
 
   void lower_strips(tile::StripsOp strips) {
@@ -185,14 +185,24 @@ class LaunchLowering final : public TileLowering {
     const mlir::OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(loop.getBody());
     const Value left = arith::SubIOp::create(b, evaluate(extent), loop.getInductionVar());
-    const std::array<Value, 2> outside = strip_;
-    enter_strip(strips, loop.getInductionVar(), arith::MinUIOp::create(b, left, index(width)));
-    lower(*strips.getBody());
-    strip_ = outside;
+    lower_loop_body(*strips.getBody(),
+                    {{ir::strip_start(extent), loop.getInductionVar()},
+                     {ir::strip_length(extent, width), arith::MinUIOp::create(b, left, index(width))}});
+  }
+
+  void lower_scan(tile::ScanOp scan) {
+    const Value steps = evaluate(scan.getExtent());
+    auto loop = mlir::scf::ForOp::create(b, index(0), steps, index(1));
+    const mlir::OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(loop.getBody());
+    Value position = loop.getInductionVar();
+    if (scan.getReverse()) position = arith::SubIOp::create(b, arith::SubIOp::create(b, steps, index(1)), position);
+    lower_loop_body(*scan.getBody(), {{scan.getPosition(), position}});
   }
 
   void lower_other(mlir::Operation* op) override {
     if (auto strips = mlir::dyn_cast<tile::StripsOp>(op)) lower_strips(strips);
+    if (auto scan = mlir::dyn_cast<tile::ScanOp>(op)) lower_scan(scan);
     auto extent = mlir::dyn_cast<tile::ExtentOp>(op);
     if (extent && !llvm::all_of(op->getUsers(), llvm::IsaPred<tile::LaunchOp>))
       bind(extent, evaluate(extent.getExtent()));
@@ -204,7 +214,8 @@ class LaunchLowering final : public TileLowering {
   mlir::Type pointer_;
   llvm::StringMap<Value> dynamic_;
   Value frame_;
-  std::array<Value, 2> strip_;
+  // Keys of dynamic_, from the outermost loop on.
+  llvm::SmallVector<std::string> loop_variables_;
   llvm::DenseMap<mlir::Attribute, mlir::func::FuncOp> launchers_;
 };
 

@@ -234,6 +234,21 @@ std::vector<Extent> dynamic_extents(FuncOp function) {
   return extents;
 }
 
+NextOp ScanOp::next() { return mlir::cast<NextOp>(getBody()->back()); }
+mlir::ResultRange ScanOp::finals() { return getResults().take_front(next().getCarries().size()); }
+mlir::ResultRange ScanOp::stacks() { return getResults().drop_front(next().getCarries().size()); }
+
+Extent step_position(ScanOp scan) {
+  std::string name = "step.";
+  for (auto outer = scan->getParentOfType<ScanOp>(); outer; outer = outer->getParentOfType<ScanOp>()) name += "step.";
+  return Extent::dynamic(name + "position", scan.getExtent().bound());
+}
+
+ScanOp scan_of_position(mlir::Value value) {
+  auto position = value.getDefiningOp<PositionOp>();
+  return position ? position.getParentOp() : nullptr;
+}
+
 std::string source_of(mlir::Location location) {
   const auto place = location->findInstanceOf<mlir::FileLineColLoc>();
   if (!place) return "unknown";

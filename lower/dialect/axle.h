@@ -24,8 +24,9 @@ llvm::hash_code hash_value(const TensorType& type);
 #define GET_ATTRDEF_CLASSES
 #include "lower/dialect/axle_attrs.h.inc"
 namespace axle::ir {
+class NextOp;
 class YieldOp;
-}
+}  // namespace axle::ir
 #define GET_OP_CLASSES
 #include "lower/dialect/axle_ops.h.inc"
 
@@ -58,6 +59,11 @@ inline Extent strip_start(const Extent& extent) { return Extent::dynamic("strip.
 inline Extent strip_length(const Extent& extent, std::int64_t width) {
   return extent.is_static() && extent.is_multiple_of(width) ? Extent(width) : Extent::dynamic("strip.length", width);
 }
+
+// The position of the scan's step, as an extent that only its body may use.
+Extent step_position(ScanOp scan);
+// The scan whose step the value is the position of, or null.
+ScanOp scan_of_position(mlir::Value value);
 
 // What no single op can verify: unique names, params that match their weights, and only the ops of a written model.
 mlir::LogicalResult verify_model(mlir::ModuleOp module);

@@ -227,6 +227,48 @@ def Axle_YieldOp : Op<Axle_Dialect, "yield", [Pure, Terminator, ParentOneOf<["Co
   let assemblyFormat = "($values^ `:` qualified(type($values)))? attr-dict";
 }
 
+def Axle_ScanOp : Axle_Op<"scan", [RecursiveMemoryEffects, SingleBlock, NoRegionArguments]> {
+  let summary = "runs its body for each position below `extent`, from the first or with `reverse` from the last";
+  let description = [{
+    The body uses earlier values directly, and ends with an axle.next. The results are the carries after the last step,
+    and then each stacked value of all steps, with one more axis in front.
+  }];
+  let arguments = (ins StrAttr:$axis, Axle_Extent:$extent, UnitAttr:$reverse);
+  let results = (outs Variadic<Axle_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$axis `` $extent (`reverse` $reverse^)? $region attr-dict (`:` qualified(type($results))^)?";
+  let extraClassDeclaration = [{
+    NextOp next();
+    ::mlir::ResultRange finals();
+    ::mlir::ResultRange stacks();
+  }];
+}
+
+// Two of these are two variables however alike they are, yet an unused one is dead.
+class Axle_ScanVariableOp<string mnemonic> : Axle_Op<mnemonic, [HasParent<"ScanOp">]> {
+  let results = (outs Res<Axle_Tensor, "", [MemAlloc]>:$result);
+}
+
+def Axle_PositionOp : Axle_ScanVariableOp<"position"> {
+  let summary = "that of the current step, as an i32 scalar";
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def Axle_CarryOp : Axle_ScanVariableOp<"carry"> {
+  let summary = "`first` in the first step, and in each other what the axle.next of the step before gave it";
+  let arguments = (ins Axle_Tensor:$first);
+  let assemblyFormat = "$first attr-dict `:` functional-type($first, $result)";
+}
+
+def Axle_NextOp : Axle_Op<"next", [Pure, Terminator, HasParent<"ScanOp">, AttrSizedOperandSegments]> {
+  let arguments = (ins Variadic<Axle_Tensor>:$carries, Variadic<Axle_Tensor>:$nexts, Variadic<Axle_Tensor>:$stacked);
+  let assemblyFormat = [{
+    `[` $carries `]` `=` `[` $nexts `]` `stack` `[` $stacked `]` attr-dict `:`
+    `[` type($carries) `]` `[` type($nexts) `]` `[` type($stacked) `]`
+  }];
+  let hasVerifier = 0;
+}
+
 // Passes introduce the ops below; a model as written has none of them.
 
 def Axle_ExpSumOp : Axle_Op<"exp_sum", [Pure, AllTypesMatch<["shift", "sum"]>]> {

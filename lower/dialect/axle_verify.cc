@@ -16,12 +16,12 @@ using mlir::success;
 
 bool has_same_axes(const TensorType& a, const TensorType& b) { return std::ranges::is_permutation(a.dims, b.dims); }
 
-LogicalResult gives(Operation* op, const Inferred& inferred) {
+LogicalResult gives(Operation* op, const Inferred& inferred, unsigned result = 0) {
   if (const auto* error = std::get_if<TypeError>(&inferred)) {
     return op->emitOpError() << name_of(error->kind) << ": " << error->message;
   }
   const auto& expected = std::get<TensorType>(inferred);
-  const TensorType& found = type_of(op->getResult(0));
+  const TensorType& found = type_of(op->getResult(result));
   if (expected.dtype == found.dtype && has_same_axes(expected, found)) return success();
   return op->emitOpError() << "gives " << expected.to_string() << ", not " << found.to_string();
 }
@@ -183,6 +183,35 @@ LogicalResult CompositeOp::verify() {
   return require(*this, yield.getValues()[0].getType() == getType(), "yields another type than it gives");
 }
 
+LogicalResult ScanOp::verify() {
+  if (failed(require_identifier(*this, getAxis()))) return mlir::failure();
+  if (getExtent().bound() > limits::extent) return emitOpError() << "is longer than the limit of " << limits::extent;
+  if (getBody()->empty() || !mlir::isa<NextOp>(getBody()->back())) return emitOpError("must end with an axle.next");
+  const mlir::OperandRange carries = next().getCarries();
+  const auto own = llvm::map_to_vector(getOps<CarryOp>(), [](CarryOp carry) -> mlir::Value { return carry; });
+  if (!std::ranges::is_permutation(own, llvm::to_vector(carries)) || carries.size() != next().getNexts().size())
+    return emitOpError("must give each of its carries one next value");
+  if (getNumResults() != carries.size() + next().getStacked().size())
+    return emitOpError("must have a result for each carry and each stacked value");
+  unsigned result = 0;
+  for (const auto [carry, after] : llvm::zip(carries, next().getNexts())) {
+    if (failed(gives(*this, infer_scan_carry(type_of(carry), type_of(after)), result++))) return mlir::failure();
+  }
+  for (const mlir::Value y : next().getStacked()) {
+    const std::vector<Dim>& dims = type_of(getResult(result)).dims;
+    const Dim along = {dims.empty() ? getAxis().str() : dims.front().name, getExtent()};
+    if (failed(gives(*this, infer_scan_stack(type_of(y), along), result++))) return mlir::failure();
+  }
+  return success();
+}
+
+LogicalResult PositionOp::verify() { return gives(*this, TensorType{DType::i32, {}}); }
+
+LogicalResult CarryOp::verify() {
+  if (getFirst().getParentBlock() == (*this)->getBlock()) return emitOpError("must start from a value before its scan");
+  return gives(*this, type_of(getFirst()));
+}
+
 LogicalResult ExpSumOp::verify() {
   if (!is_float(type_of(getInput()).dtype)) return emitOpError("DTypeMismatch: takes a float tensor");
   return gives(*this, infer_reduce(Reduction::sum, type_of(getInput()), names_in(getAxes())));
@@ -237,9 +266,8 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
       if (!updated.insert(update.getName()).second) return op->emitOpError("repeats a name");
       return verify_update(update, weights.lookup(update.getName()));
     }
-    if (op->getNumResults() == 0) return success();
-    std::vector<Dim> dims = type_of(op->getResult(0)).dims;
-    if (auto extent = mlir::dyn_cast<ExtentOp>(op)) dims.push_back({"", extent.getExtent()});
+    std::vector<Dim> dims = op->getNumResults() == 0 ? std::vector<Dim>() : type_of(op->getResult(0)).dims;
+    if (const auto extent = op->getAttrOfType<ExtentAttr>("extent")) dims.push_back({"", extent.getValue()});
     const auto is_known = [&](const Extent& extent) { return llvm::is_contained(dynamic, extent); };
     for (const Dim& dim : dims) {
       if (!llvm::all_of(dim.extent.variables(), is_known)) {

@@ -87,6 +87,13 @@ def Tile_StripsOp : Tile_Op<"strips", [NoTerminator, SingleBlock, NoRegionArgume
   let assemblyFormat = "`` $extent `by` $width $region attr-dict";
 }
 
+def Tile_ScanOp : Tile_Op<"scan", [NoTerminator, SingleBlock, NoRegionArguments]> {
+  let summary = "a loop of the launch program, in which the extent `position` takes each value below `extent`";
+  let arguments = (ins Axle_Extent:$position, Axle_Extent:$extent, UnitAttr:$reverse);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`` $position `below` `` $extent (`reverse` $reverse^)? $region attr-dict";
+}
+
 def Tile_LaunchOp : Tile_Op<"launch"> {
   let arguments = (ins FlatSymbolRefAttr:$kernel, Axle_Extent:$tasks, Axle_Extent:$bytes, Axle_Extent:$operations,
                        Variadic<AnyType>:$arguments);

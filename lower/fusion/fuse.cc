@@ -10,6 +10,7 @@
 #include "lower/fusion/pieces.h"
 #include "lower/fusion/plan.h"
 #include "lower/fusion/serial_nests.h"
+#include "lower/fusion/storage.h"
 #include "lower/fusion/weights.h"
 #include "lower/tiling/reducer.h"
 
@@ -18,19 +19,6 @@ namespace {
 
 using mlir::Operation;
 using mlir::Value;
-
-// A buffer that holds a tensor, row-major in the order of `layout`.
-struct Storage {
-  Value buffer;
-  const TensorType* layout;
-  bool is_written = true;
-  // The axis that is cut into panels, as in AxleTensorInfo.
-  std::optional<std::size_t> paneled = std::nullopt;
-  // If so, how many elements along the other axis stay together.
-  std::int64_t word = 1;
-  // As by AXLE_ROTATED.
-  bool is_rotated = false;
-};
 
 // The sum of indices times strides.
 struct Address {
@@ -49,16 +37,10 @@ struct Address {
   llvm::SmallVector<mlir::Attribute> strides;
 };
 
-using StorageMap = llvm::DenseMap<Value, llvm::SmallVector<Storage, 1>>;
-
 int index_along(Value value, const Position& position, std::string_view axis) {
   const TensorType& type = ir::type_of(value);
-  return position[type.find(axis) - type.dims.data()];
-}
-
-Extent stride_along(const TensorType& layout, std::string_view axis) {
-  const std::vector<Dim>& dims = layout.dims;
-  return TensorType{DType::u8, {dims.begin() + (layout.find(axis) - dims.data()) + 1, dims.end()}}.element_count();
+  const Dim* dim = type.find(axis);
+  return dim != nullptr ? position[dim - type.dims.data()] : LoopSpace::zero_index;
 }
 
 class NestWriter {
@@ -200,6 +182,7 @@ class NestWriter {
     auto in_layout =
         llvm::map_to_vector<4>(dims, [&](const Dim& dim) { return index_along(value, position, dim.name); });
     Address address;
+    if (storage.offset != 0) address.add(b_.integer(1), storage.offset);
     if (!storage.paneled) {
       add_terms(address, group_.row_major(in_layout, dims), 1);
       return address;
@@ -247,7 +230,7 @@ class NestWriter {
       value = value.getDefiningOp()->getOperand(0);
     }
     Operation* op = value.getDefiningOp();
-    if (!group_.computed.contains(op) && !mlir::isa<ir::FullOp, ir::IotaOp, ir::ExtentOp>(op)) {
+    if (!group_.computed.contains(op) && !mlir::isa<ir::FullOp, ir::IotaOp, ir::ExtentOp, ir::PositionOp>(op)) {
       const Storage& storage = storage_.at(value).front();
       return read(storage, address(value, position, storage));
     }
@@ -264,17 +247,19 @@ class NestWriter {
     for (const auto [operand, at] : llvm::zip(op->getOperands(), positions)) inputs.push_back(element(operand, at));
     b_.setLoc(op->getLoc());
     if (is_reduction(op)) return fold(op, inputs, positions[0], group_.loops_of(position));
-    return {llvm::TypeSwitch<Operation*, Value>(op)
-                .Case([&](ir::FullOp full) {
-                  const auto real = mlir::dyn_cast<mlir::FloatAttr>(full.getValue());
-                  return real ? b_.real(real.getValueAsDouble(), dtype)
-                              : b_.integer(mlir::cast<mlir::IntegerAttr>(full.getValue()).getInt(), dtype);
-                })
-                .Case([&](ir::IotaOp) { return b_.cast(index(position[0]), dtype); })
-                .Case([&](ir::ExtentOp extent) { return b_.cast(b_.extent(extent.getExtent()), dtype); })
-                .Case([&](ir::MapOp map) {
-                  return map.getKind() == ScalarOp::cast ? b_.cast(inputs[0], dtype) : b_.map(map.getKind(), inputs);
-                })};
+    return {
+        llvm::TypeSwitch<Operation*, Value>(op)
+            .Case([&](ir::FullOp full) {
+              const auto real = mlir::dyn_cast<mlir::FloatAttr>(full.getValue());
+              return real ? b_.real(real.getValueAsDouble(), dtype)
+                          : b_.integer(mlir::cast<mlir::IntegerAttr>(full.getValue()).getInt(), dtype);
+            })
+            .Case([&](ir::IotaOp) { return b_.cast(index(position[0]), dtype); })
+            .Case([&](ir::ExtentOp extent) { return b_.cast(b_.extent(extent.getExtent()), dtype); })
+            .Case([&](ir::PositionOp step) { return b_.cast(b_.extent(ir::step_position(step.getParentOp())), dtype); })
+            .Case([&](ir::MapOp map) {
+              return map.getKind() == ScalarOp::cast ? b_.cast(inputs[0], dtype) : b_.map(map.getKind(), inputs);
+            })};
   }
 
   llvm::SmallVector<Value> fold(Operation* op, llvm::SmallVector<Value> inputs, const Position& input_position,
@@ -332,8 +317,7 @@ Value weight_buffer(tile::Builder& b, DType dtype, std::int64_t position, llvm::
                                 position, name);
 }
 
-// The buffers of inputs, weights and outputs, and temporaries for updates. A value is read from the first of its
-// buffers.
+// The buffers of inputs, weights and outputs, and temporaries for updates.
 void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, StorageMap& storage) {
   const auto buffer_of = [&](Value value) {
     return tile::BufferType::get(b.getContext(), tile::scalar_type(b.getContext(), ir::type_of(value).dtype));
@@ -342,8 +326,8 @@ void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, St
     storage[value].push_back({buffer, &ir::type_of(value), false});
   };
   std::int64_t argument = 0;
-  for (Operation& op : *function.getBody()) {
-    b.setLoc(op.getLoc());
+  function.walk([&](Operation* op) {
+    b.setLoc(op->getLoc());
     if (auto input = mlir::dyn_cast<ir::InputOp>(op)) {
       add_source(input, tile::ArgumentOp::create(b, buffer_of(input), argument++, input.getName()));
     } else if (auto param = mlir::dyn_cast<ir::ParamOp>(op)) {
@@ -367,7 +351,7 @@ void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, St
     } else if (auto constant = mlir::dyn_cast<ir::ConstantOp>(op)) {
       add_source(constant, weight_buffer(b, ir::type_of(constant).dtype, weights.position_of(constant), ""));
     }
-  }
+  });
   for (ir::OutputOp output : function.getOps<ir::OutputOp>()) {
     b.setLoc(output.getLoc());
     const Value value = output.getValue();
@@ -382,6 +366,7 @@ void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, St
     const TensorType* layout = storage[op.getResult(0)].front().layout;
     storage[first].push_back({b.temporary(layout->dtype, layout->element_count()), layout});
   }
+  declare_scan_storage(b, function, storage);
 }
 
 // After all else, copies each update from its temporary to its weight. Gives the writes that do so.
@@ -423,9 +408,10 @@ void record_state_extents(tile::Builder& b, ir::FuncOp function, tile::ProgramOp
   }
 }
 
-// Whether the group takes the value from a buffer that holds just that.
+// Whether the group takes the value, once in a call, from a buffer that holds just that.
 bool is_read_whole(Value value, const Group& group) {
-  return !is_view(value.getDefiningOp()) && !group.computed.contains(value.getDefiningOp());
+  return group.loop == nullptr && !value.getDefiningOp<ir::ScanOp>() && !is_view(value.getDefiningOp()) &&
+         !group.computed.contains(value.getDefiningOp());
 }
 
 void fuse_serial_op(tile::Builder& b, Group& group, const StorageMap& storage) {
@@ -454,6 +440,23 @@ void allocate_results(tile::Builder& b, Operation* op, StorageMap& storage) {
   }
 }
 
+// The block of the launch program for a loop's body, which is made when it is first asked for.
+mlir::Block* body_of(tile::Builder& b, Operation* loop, llvm::DenseMap<Operation*, mlir::Block*>& bodies,
+                     StorageMap& storage) {
+  if (mlir::Block* known = bodies.lookup(loop)) return known;
+  b.setInsertionPointToEnd(body_of(b, loop_around(loop), bodies, storage));
+  b.setLoc(loop->getLoc());
+  allocate_results(b, loop, storage);
+  Operation* made = nullptr;
+  if (auto scan = mlir::dyn_cast<ir::ScanOp>(loop)) {
+    made = tile::ScanOp::create(b, ir::step_position(scan), scan.getExtent(), scan.getReverse());
+  } else {
+    auto strips = mlir::cast<ir::StripsOp>(loop);
+    made = tile::StripsOp::create(b, strips.getExtent(), strips.getWidth());
+  }
+  return bodies[loop] = b.createBlock(&made->getRegion(0));
+}
+
 void fuse_function(ir::FuncOp function, std::vector<Group>& groups, Weights& weights) {
   tile::Builder b(function.getLoc(), function);
   const auto extents = llvm::map_to_vector(ir::dynamic_extents(function), [&](const Extent& extent) -> mlir::Attribute {
@@ -468,14 +471,8 @@ void fuse_function(ir::FuncOp function, std::vector<Group>& groups, Weights& wei
 
   llvm::DenseMap<Operation*, mlir::Block*> bodies = {{nullptr, program.getBody()}};
   for (Group& group : groups) {
-    b.setInsertionPointToEnd(program.getBody());
+    b.setInsertionPointToEnd(body_of(b, group.loop, bodies, storage));
     b.setLoc(group.effects.front().first->getLoc());
-    if (!bodies.contains(group.loop)) {
-      allocate_results(b, group.loop, storage);
-      bodies[group.loop] =
-          b.createBlock(&tile::StripsOp::create(b, group.loop.getExtent(), group.loop.getWidth()).getRegion());
-    }
-    b.setInsertionPointToEnd(bodies[group.loop]);
     for (Operation* op : llvm::make_first_range(group.effects)) allocate_results(b, op, storage);
     if (group.feeds_serial_op) {
       fuse_serial_op(b, group, storage);
@@ -486,8 +483,8 @@ void fuse_function(ir::FuncOp function, std::vector<Group>& groups, Weights& wei
     for (const auto& [op, position] : llvm::reverse(group.effects)) {
       if (auto check = mlir::dyn_cast<ir::CheckOp>(op)) writer.check(check, fault);
       if (mlir::isa<ir::YieldOp>(op))
-        writer.collect(group.loop, op->getOperand(group.piece), position,
-                       storage.at(group.loop.getResult(group.piece)));
+        writer.collect(mlir::cast<ir::StripsOp>(group.loop), op->getOperand(group.piece), position,
+                       storage.at(group.loop->getResult(group.piece)));
       if (auto pad = mlir::dyn_cast<ir::PadOp>(op)) {
         group.piece == 0 ? writer.store_border(pad, position) : writer.store_interior(pad, position);
         continue;
@@ -512,6 +509,7 @@ void fuse(mlir::ModuleOp module, Program& program) {
   Weights weights(module, program);
   const auto functions = llvm::to_vector(module.getOps<ir::FuncOp>());
   llvm::for_each(functions, stage_dependent_pieces);
+  llvm::for_each(functions, copy_around_scans);
   auto plans = llvm::map_to_vector(functions, plan_groups);
   if (program.get().target == AXLE_CPU)
     llvm::for_each(plans, [&](const std::vector<Group>& groups) { weights.pack_for(groups); });

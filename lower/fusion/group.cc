@@ -59,8 +59,11 @@ int Group::displaced(int along, const Extent& length, mlir::Value start, const P
   Index index = {indices[along].terms, indices[along].offset};
   if (const std::optional<std::int64_t> constant = constant_in_range(start, length, axis.extent)) {
     index.offset = index.offset + *constant;
-  } else if (auto extent = start.getDefiningOp<ir::ExtentOp>(); extent && extent->getParentOp() == loop) {
+  } else if (auto extent = start.getDefiningOp<ir::ExtentOp>();
+             extent && mlir::isa<ir::StripsOp>(extent->getParentOp())) {
     index.offset = index.offset + extent.getExtent();
+  } else if (ir::ScanOp scan = ir::scan_of_position(start); scan && length == 1 && scan.getExtent() == axis.extent) {
+    index.offset = index.offset + ir::step_position(scan);
   } else {
     index.terms.insert(index.terms.begin(), {add_variable(Variable::Element{start, position}, loops_of(position)), 1});
   }
@@ -71,6 +74,10 @@ bool is_view(mlir::Operation* op) { return mlir::isa<ir::RenameOp, ir::OrderOp, 
 
 bool is_reindexing(mlir::Operation* op) {
   return mlir::isa<ir::GatherOp, ir::SliceOp, ir::SplitOp, ir::MergeOp, ir::WindowOp>(op);
+}
+
+mlir::Operation* loop_around(mlir::Operation* op) {
+  return mlir::isa<ir::FuncOp>(op->getParentOp()) ? nullptr : op->getParentOp();
 }
 
 bool is_serial(mlir::Operation* op) { return mlir::isa<ir::ScatterOp, ir::CumsumOp, ir::TopKOp>(op); }

@@ -33,8 +33,8 @@ class Group : public LoopSpace {
   bool has_dot = false;
   // The loops of its reductions, if one sweep along them serves all and may have a dot inside it.
   LoopSet sweep = 0;
-  // The loop that it runs in, or null.
-  ir::StripsOp loop;
+  // The innermost strips or scan that it runs in, or null.
+  mlir::Operation* loop = nullptr;
   // Those behind what it stores.
   Sources sources;
   // It only supplies the operands of its one effect, a serial op, so it takes no reduction and stores nothing else.
@@ -52,6 +52,8 @@ class Group : public LoopSpace {
 bool is_view(mlir::Operation* op);
 // Whether it gives elements of its first operand, at positions that take arithmetic.
 bool is_reindexing(mlir::Operation* op);
+// The innermost strips or scan, or null.
+mlir::Operation* loop_around(mlir::Operation* op);
 bool is_reduction(mlir::Operation* op);
 bool is_dot(mlir::Operation* op);
 // Whether each element of the result depends on others of it. Such an op is always stored, by nests of its own.

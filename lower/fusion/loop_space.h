@@ -90,9 +90,9 @@ class LoopSpace {
   // Whether each axis of the root must stay one loop.
   bool keeps_loops = false;
 
- protected:
   static constexpr int zero_index = 0;
 
+ protected:
   // A whole index that has none of the loops `taken`, and is one that the same axis already has if possible.
   int loop_index(const Dim& dim, LoopSet taken);
   int add_variable(const Variable::Kind& kind, LoopSet depends_on);

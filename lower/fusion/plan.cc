@@ -73,6 +73,12 @@ bool narrows(Operation* op) {
 
 Operation* later(Operation* a, Operation* b) { return a == nullptr || (b != nullptr && a->isBeforeInBlock(b)) ? b : a; }
 
+double turns_of(Operation* loop) {
+  if (auto scan = mlir::dyn_cast<ir::ScanOp>(loop)) return static_cast<double>(scan.getExtent().bound());
+  auto strips = mlir::cast<ir::StripsOp>(loop);
+  return static_cast<double>(strips.getExtent().bound()) / static_cast<double>(strips.getWidth());
+}
+
 class Planner {
  public:
   explicit Planner(ir::FuncOp function) {
@@ -80,6 +86,10 @@ class Planner {
       if (auto output = mlir::dyn_cast<ir::OutputOp>(op)) outputs_.insert(stored_value(output).getDefiningOp());
       if (auto update = mlir::dyn_cast<ir::UpdateOp>(op)) outputs_.insert(update.getValue().getDefiningOp());
       if (auto pack = mlir::dyn_cast<ir::PackOp>(op)) outputs_.insert(pack.getInput().getDefiningOp());
+      if (auto carry = mlir::dyn_cast<ir::CarryOp>(op)) outputs_.insert(carry.getFirst().getDefiningOp());
+      if (mlir::isa<ir::NextOp>(op)) {
+        for (const mlir::Value x : op->getOperands()) outputs_.insert(x.getDefiningOp());
+      }
       if (op->hasAttr(ir::kept_attribute)) outputs_.insert(op);
       if (op->getNumResults() > 0) cones_[op] = cone_of(op);
     });
@@ -95,8 +105,8 @@ class Planner {
   Sources new_source() { return Sources().set(leaves_++ % Sources().size()); }
 
   Cone cone_of(Operation* op) {
-    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp, ir::StripsOp, ir::PackOp>(op) || is_serial(op) ||
-        has_pieces(op)) {
+    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp, ir::StripsOp, ir::ScanOp, ir::CarryOp, ir::PackOp>(op) ||
+        is_serial(op) || has_pieces(op)) {
       return {load_cost, new_source(), 0, nullptr, mlir::isa<ir::ParamOp, ir::ConstantOp, ir::WriteOp>(op)};
     }
     if (auto broadcast = mlir::dyn_cast<ir::BroadcastOp>(op))
@@ -104,12 +114,14 @@ class Planner {
     Cone cone;
     for (const mlir::Value operand : op->getOperands()) {
       const Cone part = cones_.lookup(operand.getDefiningOp());
-      cone = {cone.cost + part.cost,
-              cone.sources | part.sources,
-              cone.reduced_axes | part.reduced_axes,
-              later(cone.dot, mlir::isa<ir::MapOp>(op) ? part.dot : nullptr),
-              cone.reads_weight || part.reads_weight,
-              cone.is_normalised || part.is_normalised};
+      cone = {
+          cone.cost + part.cost,
+          cone.sources | part.sources,
+          cone.reduced_axes | part.reduced_axes,
+          later(cone.dot,
+                mlir::isa<ir::MapOp>(op) && operand.getDefiningOp()->getBlock() == op->getBlock() ? part.dot : nullptr),
+          cone.reads_weight || part.reads_weight,
+          cone.is_normalised || part.is_normalised};
     }
     if (auto map = mlir::dyn_cast<ir::MapOp>(op)) {
       cone.cost += static_cast<double>(tile::cost_of(map.getKind(), ir::type_of(map).dtype));
@@ -137,23 +149,30 @@ class Planner {
 
   void place_all(mlir::Block& block) {
     for (Operation& op : llvm::reverse(block)) {
-      if (auto strips = mlir::dyn_cast<ir::StripsOp>(op)) {
-        loop_ = strips;
-        place_all(*strips.getBody());
-        loop_ = nullptr;
+      if (mlir::isa<ir::StripsOp, ir::ScanOp>(op)) {
+        place_loop(&op);
       } else if (mlir::isa<ir::YieldOp>(op)) {
         place_yield(&op);
       } else if (mlir::isa<ir::CheckOp>(op)) {
         place_check(&op);
-      } else if (op.getNumResults() > 0) {
+      } else if (op.getNumResults() > 0 && !mlir::isa<ir::CarryOp>(op)) {
         place(&op);
       }
     }
   }
 
+  void place_loop(Operation* loop) {
+    mlir::Block& body = loop->getRegion(0).front();
+    Operation* outer = std::exchange(loop_, loop);
+    place_all(body);
+    loop_ = outer;
+    for (ir::CarryOp carry : body.getOps<ir::CarryOp>())
+      buffer_readers_[carry.getFirst().getDefiningOp()] = static_cast<int>(groups_.size()) - 1;
+  }
+
   void place_yield(Operation* yield) {
     for (const auto [i, strip] : llvm::enumerate(yield->getOperands())) {
-      if (!loop_.getResult(i).use_empty()) place_piece(yield, i, {strip});
+      if (!loop_->getResult(i).use_empty()) place_piece(yield, i, {strip});
     }
   }
 
@@ -201,7 +220,7 @@ class Planner {
     if (mlir::isa<ir::PackOp>(op)) {
       Operation* input = op->getOperand(0).getDefiningOp();
       for (const Demand& demand : demands_.lookup(op))
-        word_readers_[input] = std::max(word_reader_of(input), demand.group);
+        buffer_readers_[input] = std::max(buffer_reader_of(input), demand.group);
       return;
     }
     if (is_serial(op)) return place_serial(op);
@@ -214,7 +233,7 @@ class Planner {
     }
     const bool is_output = outputs_.contains(op);
     if (is_free(op)) {
-      if (is_output) demands.push_back(store_apart(op, word_reader_of(op)));
+      if (is_output) demands.push_back(store_apart(op, buffer_reader_of(op)));
     } else if (is_better_as_epilogue(op, demands)) {
       demands = {store_alone(op)};
     } else if (is_output || would_be_copied(op, demands) || is_shared_norm(op, demands) || !can_compute(op, demands)) {
@@ -250,7 +269,8 @@ class Planner {
     between.insert(dot);
     for (std::size_t i = 0; i < between.size(); ++i) {
       for (Operation* user : between[i]->getUsers()) {
-        if (user != op && (!mlir::isa<ir::MapOp>(user) || op->isBeforeInBlock(user) || between.size() > max_ops / 2))
+        if (user != op && (!mlir::isa<ir::MapOp>(user) || user->getBlock() != op->getBlock() ||
+                           op->isBeforeInBlock(user) || between.size() > max_ops / 2))
           return false;
         if (user != op) between.insert(user);
       }
@@ -295,11 +315,10 @@ class Planner {
     for (const Demand& demand : demands) {
       const Group& group = groups_[demand.group];
       if (group.computed.size() + group.indices.size() + demands.size() >= max_ops) return false;
-      // What stands before a loop would be computed for each strip.
-      ir::StripsOp loop = group.loop == loop_ ? nullptr : group.loop;
-      if (loop && is_reduction(op)) return false;
-      const double turns =
-          loop ? static_cast<double>(loop.getExtent().bound()) / static_cast<double>(loop.getWidth()) : 1;
+      // What stands before a loop would be computed on each turn.
+      if (group.loop != loop_ && is_reduction(op)) return false;
+      double turns = 1;
+      for (Operation* loop = group.loop; loop != loop_; loop = loop_around(loop)) turns *= turns_of(loop);
       repeats += turns * group.points(evaluation_scope(demand));
     }
     if (is_reduction(op))
@@ -353,13 +372,13 @@ class Planner {
     return group.rows && !has_dot ? (*group.rows & ~loops) == 0 : loops == group.root;
   }
 
-  // The first group to read the op as words, or -1.
-  int word_reader_of(Operation* op) const { return word_readers_.lookup_or(op, -1); }
+  // The first group to read the op's buffer as words or as a carry, or -1.
+  int buffer_reader_of(Operation* op) const { return buffer_readers_.lookup_or(op, -1); }
 
   // Gives the demands for which the op is computed; all others read what is stored.
   std::vector<Demand> store(Operation* op, std::vector<Demand> demands) {
     const int first = demands.empty() ? -1 : demands.front().group;
-    if (word_reader_of(op) >= first) return {store_apart(op, word_reader_of(op))};
+    if (buffer_reader_of(op) >= first) return {store_apart(op, buffer_reader_of(op))};
     std::erase_if(demands, [&](const Demand& demand) { return demand.group != first; });
     const auto host = llvm::find_if(demands, [&](const Demand& demand) { return can_store_at(op, demand); });
     if (host == demands.end() || op->hasAttr(ir::kept_attribute) || would_be_copied(op, demands) ||
@@ -438,10 +457,10 @@ class Planner {
   llvm::DenseSet<Operation*> outputs_;
   llvm::DenseMap<Operation*, Cone> cones_;
   llvm::DenseMap<Operation*, std::vector<Demand>> demands_;
-  llvm::DenseMap<Operation*, int> word_readers_;
+  llvm::DenseMap<Operation*, int> buffer_readers_;
   std::size_t leaves_ = 0;
   // Around the op that is being placed.
-  ir::StripsOp loop_;
+  Operation* loop_ = nullptr;
 };
 
 }  // namespace

@@ -26,7 +26,7 @@ std::optional<std::size_t> Weights::paneled_axis_of(ir::ParamOp param) const {
 void Weights::pack_for(const std::vector<Group>& groups) {
   for (const Group& group : groups) {
     // The dot of a chain or of a strip reads its weight one element at a time, from wherever it lies.
-    if (group.reductions != 1 || group.loop) continue;
+    if (group.reductions != 1 || mlir::isa_and_nonnull<ir::StripsOp>(group.loop)) continue;
     for (mlir::Operation* op : group.computed) {
       auto dot = mlir::dyn_cast<ir::DotOp>(op);
       if (dot && !pack(dot.getRight(), dot.getLeft(), false)) pack(dot.getLeft(), dot.getRight(), false);

@@ -1,10 +1,14 @@
 // One backward sweep serves all the gradients of a loss. Its ops are ordinary ones, so a later grad passes through
 // them.
+#include <functional>
 #include <map>
+
+#include <llvm/ADT/MapVector.h>
 
 #include "lower/dialect/tile_builder.h"
 #include "lower/gradient/gradient.h"
 #include "lower/gradient/rules.h"
+#include "lower/passes/scans.h"
 
 namespace axle::lower {
 namespace {
@@ -33,53 +37,51 @@ struct Curve {
 
 class BackwardSweep {
  public:
-  // They are all of one loss, and the first comes first.
-  explicit BackwardSweep(llvm::ArrayRef<ir::GradOp> wanted) : wanted_(wanted), builder_(wanted_.front()) {
-    for (ir::GradOp grad : wanted_) inputs_.insert(grad.getInput());
-  }
+  BackwardSweep(const SweptOps& swept, Operation* place, Terms& terms)
+      : swept_(swept), inputs_(swept.inputs), place_(place), builder_(place), terms_(terms) {}
 
   void run() && {
-    const Value loss = wanted_.front().getLoss();
-    const std::vector<Operation*> path = ops_between_inputs_and(loss);
+    const std::vector<Operation*> path = ops_between_inputs_and_losses();
     // The order of ops is asked for before any is added, which would void it.
     const auto cancelled =
-        llvm::filter_to_vector(path, [&](Operation* op) { return is_cancelled_shift(op, loss, on_path_); });
+        llvm::filter_to_vector(path, [&](Operation* op) { return is_cancelled_shift(op, swept_.losses, on_path_); });
     for (Operation* op : llvm::reverse(path)) find_curve(op);
-    terms_[loss].push_back(TensorBuilder(builder_, wanted_.front()).full_like(loss, 1));
     for (Operation* op : path) {
-      TensorBuilder b(builder_, wanted_.front(), op->getLoc());
-      const Value g = total_of(b, op->getResult(0));
-      if (g && !llvm::is_contained(cancelled, op)) pass_back(b, op, g);
+      TensorBuilder b(builder_, place_, op->getLoc());
+      const auto g = llvm::map_to_vector(op->getResults(), [&](Value y) { return total_of(b, y, terms_[y]); });
+      if (llvm::all_of(g, std::logical_not()) || llvm::is_contained(cancelled, op)) continue;
+      if (auto scan = mlir::dyn_cast<ir::ScanOp>(op)) {
+        scan_rule(scan, g, place_, [&](Value x) { return is_on_path(x); }, terms_);
+      } else {
+        pass_back(b, op, g.front());
+      }
     }
-    for (ir::GradOp grad : wanted_) {
-      TensorBuilder b(builder_, grad);
-      const Value g = total_of(b, grad.getInput());
-      grad.replaceAllUsesWith(g ? b.create<ir::OrderOp>(grad.getType(), g) : b.full_like(grad, 0));
-    }
-    for (ir::GradOp grad : wanted_) grad.erase();
   }
 
  private:
+  bool is_on_path(Value x) const { return varying_.contains(x) && on_path_.contains(x.getDefiningOp()); }
+
   // The last comes first.
-  std::vector<Operation*> ops_between_inputs_and(Value loss) {
-    Operation* last = loss.getDefiningOp();
-    const auto ops = llvm::make_range(last->getBlock()->begin(), std::next(last->getIterator()));
-    llvm::DenseSet<Value> varying = inputs_;
-    for (Operation& op : ops) {
-      if (op.getNumResults() == 1 && is_float(ir::type_of(op.getResult(0)).dtype) &&
-          llvm::any_of(op.getOperands(), [&](Value operand) { return varying.contains(operand); })) {
-        varying.insert(op.getResult(0));
+  std::vector<Operation*> ops_between_inputs_and_losses() {
+    varying_ = inputs_;
+    for (Operation* op : swept_.ops) {
+      if (llvm::none_of(inputs_of(op), [&](Value x) { return varying_.contains(x); })) continue;
+      for (const Value y : op->getResults()) {
+        if (is_float(ir::type_of(y).dtype)) varying_.insert(y);
       }
     }
-    std::vector<Operation*> path;
-    if (varying.contains(loss)) on_path_.insert(last);
-    for (Operation& op : llvm::reverse(ops)) {
-      if (!on_path_.contains(&op)) continue;
-      places_[&op] = path.size();
-      path.push_back(&op);
-      for (const Value operand : op.getOperands()) {
-        if (varying.contains(operand)) on_path_.insert(operand.getDefiningOp());
+    const auto lead_to_loss = [&](llvm::ArrayRef<Value> values) {
+      for (const Value x : values) {
+        if (varying_.contains(x)) on_path_.insert(x.getDefiningOp());
       }
+    };
+    lead_to_loss(swept_.losses);
+    std::vector<Operation*> path;
+    for (Operation* op : llvm::reverse(swept_.ops)) {
+      if (!on_path_.contains(op)) continue;
+      places_[op] = path.size();
+      path.push_back(op);
+      lead_to_loss(inputs_of(op));
     }
     return path;
   }
@@ -87,7 +89,7 @@ class BackwardSweep {
   void pass_back(TensorBuilder& b, Operation* op, Value g) {
     if (op->getNumOperands() > 0 && (pass_through_shares(b, op, g) || pass_through_curve(b, op, g))) return;
     for (mlir::OpOperand& operand : op->getOpOperands()) {
-      if (!on_path_.contains(operand.get().getDefiningOp())) continue;
+      if (!is_on_path(operand.get())) continue;
       if (const std::optional<Term> past = convolution_rule(b, operand, g, inputs_)) {
         terms_[past->x].push_back(past->value);
       } else if (const Value term = tensor_rule(b, operand, g)) {
@@ -138,7 +140,7 @@ class BackwardSweep {
   bool pass_through_curve(TensorBuilder& b, Operation* op, Value g) {
     const Value y = op->getResult(0);
     const Curve curve = curves_.lookup(y);
-    if (!curve.is_costly || curve.length < shortest_curve || !on_path_.contains(curve.argument.getDefiningOp()) ||
+    if (!curve.is_costly || curve.length < shortest_curve || !is_on_path(curve.argument) ||
         ir::type_of(y).dtype != ir::type_of(curve.argument).dtype) {
       return false;
     }
@@ -151,7 +153,7 @@ class BackwardSweep {
       for (mlir::OpOperand& operand : step->getOpOperands()) {
         Operation* source = operand.get().getDefiningOp();
         const Value term =
-            on_path_.contains(source) ? tensor_rule(beside, operand, slopes.at(step->getResult(0))) : nullptr;
+            is_on_path(operand.get()) ? tensor_rule(beside, operand, slopes.at(step->getResult(0))) : nullptr;
         if (!term) continue;
         Value& slope = slopes[operand.get()];
         slope = slope ? beside.map(ScalarOp::add, {term, slope}) : term;
@@ -159,74 +161,103 @@ class BackwardSweep {
       }
     }
     if (const Value slope = slopes.lookup(curve.argument)) {
-      slope.getDefiningOp()->setAttr(ir::kept_attribute, builder.getUnitAttr());
+      // The step of a backward scan computes the function anew, just before it needs the slope.
+      if (!mlir::isa<ir::NextOp>(place_)) slope.getDefiningOp()->setAttr(ir::kept_attribute, builder.getUnitAttr());
       terms_[curve.argument].push_back(b.map(ScalarOp::multiply, {g, slope}));
     }
     return true;
   }
 
-  // Null if there is no term.
-  Value total_of(TensorBuilder& b, Value x) {
-    llvm::SmallVector<Value>& terms = terms_[x];
-    if (terms.size() < 2) return terms.empty() ? Value() : terms.front();
-    join_slices(b, x, terms);
-    // A scatter into zeros can start from the other terms instead.
-    const auto as_scatter = [](Value term) {
-      auto scatter = term.getDefiningOp<ir::ScatterOp>();
-      return scatter && scatter.getAdds() && is_full_of(scatter.getBase(), 0) ? scatter : nullptr;
-    };
-    const auto dense = llvm::find_if_not(terms, as_scatter);
-    if (dense != terms.end()) std::iter_swap(terms.begin(), dense);
-    Value total = terms.front();
-    for (const Value term : llvm::drop_begin(terms)) {
-      ir::ScatterOp scatter = as_scatter(term);
-      total = scatter ? b.create<ir::ScatterOp>(x.getType(), total, scatter.getUpdates(), scatter.getIds(),
-                                                scatter.getAxis(), scatter.getOver(), true)
-                      : b.map(ScalarOp::add, {term, total});
-    }
-    terms = {total};
-    return total;
-  }
-
-  // Where x was cut into slices, such as queries, keys and values, its gradient is theirs end to end.
-  static void join_slices(TensorBuilder& b, Value x, llvm::SmallVector<Value>& terms) {
-    std::map<std::int64_t, ir::WriteOp> pieces;
-    for (const Value term : terms) {
-      auto write = term.getDefiningOp<ir::WriteOp>();
-      const auto start = write && is_full_of(write.getInput(), 0) ? integer_everywhere(write.getStart()) : std::nullopt;
-      if (!start || !pieces.try_emplace(*start, write).second) return;
-    }
-    const llvm::StringRef axis = pieces.begin()->second.getAxis();
-    llvm::SmallVector<Value> parts;
-    Extent end = 0;
-    for (auto [start, write] : pieces) {
-      if (write.getAxis() != axis || end != start) return;
-      parts.push_back(write.getPart());
-      end = end + ir::type_of(write.getPart()).find(axis)->extent;
-    }
-    if (end == ir::type_of(x).find(axis)->extent) terms = {b.create<ir::ConcatOp>(x.getType(), parts, axis)};
-  }
-
-  llvm::SmallVector<ir::GradOp> wanted_;
+  const SweptOps& swept_;
+  const llvm::DenseSet<Value>& inputs_;
+  Operation* place_;
   mlir::OpBuilder builder_;
-  llvm::DenseSet<Value> inputs_;
+  llvm::DenseSet<Value> varying_;
   llvm::DenseSet<Operation*> on_path_;
   llvm::DenseMap<Operation*, std::size_t> places_;
   llvm::DenseMap<Value, Curve> curves_;
-  // What adds up to each value's gradient.
-  llvm::DenseMap<Value, llvm::SmallVector<Value>> terms_;
+  Terms& terms_;
 };
+
+// Where x was cut into slices, such as queries, keys and values, its gradient is theirs end to end.
+void join_slices(TensorBuilder& b, Value x, llvm::SmallVector<Value>& terms) {
+  std::map<std::int64_t, ir::WriteOp> pieces;
+  for (const Value term : terms) {
+    auto write = term.getDefiningOp<ir::WriteOp>();
+    const auto start = write && is_full_of(write.getInput(), 0) ? integer_everywhere(write.getStart()) : std::nullopt;
+    if (!start || !pieces.try_emplace(*start, write).second) return;
+  }
+  const llvm::StringRef axis = pieces.begin()->second.getAxis();
+  llvm::SmallVector<Value> parts;
+  Extent end = 0;
+  for (auto [start, write] : pieces) {
+    if (write.getAxis() != axis || end != start) return;
+    parts.push_back(write.getPart());
+    end = end + ir::type_of(write.getPart()).find(axis)->extent;
+  }
+  if (end == ir::type_of(x).find(axis)->extent) terms = {b.create<ir::ConcatOp>(x.getType(), parts, axis)};
+}
+
+// All that runs before the op, in its own block and those around it. Within a step, a carry is given.
+std::vector<Operation*> ops_before(Operation* op) {
+  std::vector<Operation*> ops;
+  for (; !mlir::isa<ir::FuncOp>(op); op = op->getParentOp()) {
+    for (Operation* earlier = op->getPrevNode(); earlier != nullptr; earlier = earlier->getPrevNode()) {
+      if (!mlir::isa<ir::CarryOp>(earlier)) ops.push_back(earlier);
+    }
+  }
+  std::ranges::reverse(ops);
+  return ops;
+}
+
+// They are all of one loss, and the first comes first.
+void expand(llvm::MutableArrayRef<ir::GradOp> wanted) {
+  for (Operation* op : ops_before(wanted.front())) {
+    if (auto scan = mlir::dyn_cast<ir::ScanOp>(op)) stack_for_gradient(scan);
+  }
+  const Value loss = wanted.front().getLoss();
+  SweptOps swept = {.ops = ops_before(wanted.front()), .inputs = {}, .losses = {loss}};
+  for (ir::GradOp grad : wanted) swept.inputs.insert(grad.getInput());
+  mlir::OpBuilder builder(loss.getContext());
+  Terms terms = {{loss, {TensorBuilder(builder, wanted.front()).full_like(loss, 1)}}};
+  sweep_back(swept, wanted.front(), terms);
+  for (ir::GradOp grad : wanted) {
+    TensorBuilder b(builder, grad);
+    const Value g = total_of(b, grad.getInput(), terms[grad.getInput()]);
+    grad.replaceAllUsesWith(g ? b.create<ir::OrderOp>(grad.getType(), g) : b.full_like(grad, 0));
+  }
+  for (ir::GradOp grad : wanted) grad.erase();
+}
 
 }  // namespace
 
+Value total_of(TensorBuilder& b, Value x, llvm::SmallVector<Value>& terms) {
+  if (terms.size() < 2) return terms.empty() ? Value() : terms.front();
+  join_slices(b, x, terms);
+  // A scatter into zeros can start from the other terms instead.
+  const auto as_scatter = [](Value term) {
+    auto scatter = term.getDefiningOp<ir::ScatterOp>();
+    return scatter && scatter.getAdds() && is_full_of(scatter.getBase(), 0) ? scatter : nullptr;
+  };
+  const auto dense = llvm::find_if_not(terms, as_scatter);
+  if (dense != terms.end()) std::iter_swap(terms.begin(), dense);
+  Value total = terms.front();
+  for (const Value term : llvm::drop_begin(terms)) {
+    ir::ScatterOp scatter = as_scatter(term);
+    total = scatter ? b.create<ir::ScatterOp>(x.getType(), total, scatter.getUpdates(), scatter.getIds(),
+                                              scatter.getAxis(), scatter.getOver(), true)
+                    : b.map(ScalarOp::add, {term, total});
+  }
+  terms = {total};
+  return total;
+}
+
+void sweep_back(const SweptOps& swept, Operation* place, Terms& terms) { BackwardSweep(swept, place, terms).run(); }
+
 void expand_gradients(mlir::ModuleOp module) {
-  std::vector<llvm::SmallVector<ir::GradOp>> sweeps;
-  llvm::DenseMap<Value, std::size_t> sweep_of;
-  module.walk([&](ir::GradOp grad) {
-    const auto [entry, is_new] = sweep_of.try_emplace(grad.getLoss(), sweeps.size());
-    (is_new ? sweeps.emplace_back() : sweeps[entry->second]).push_back(grad);
-  });
-  for (const auto& wanted : sweeps) BackwardSweep(wanted).run();
+  llvm::MapVector<std::pair<Value, mlir::Block*>, llvm::SmallVector<ir::GradOp>> sweeps;
+  module.walk([&](ir::GradOp grad) { sweeps[{grad.getLoss(), grad->getBlock()}].push_back(grad); });
+  for (auto& wanted : llvm::make_second_range(sweeps)) expand(wanted);
   module.walk([](ir::MapOp map) {
     if (map.getKind() != ScalarOp::stop_gradient) return;
     mlir::OpBuilder builder(map);

@@ -100,7 +100,7 @@ class Follower {
 
 }  // namespace
 
-bool is_cancelled_shift(Operation* op, Value loss, const llvm::DenseSet<Operation*>& leads_to_loss) {
+bool is_cancelled_shift(Operation* op, llvm::ArrayRef<Value> losses, const llvm::DenseSet<Operation*>& leads_to_loss) {
   auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
   if (!reduce || reduce.getKind() != Reduction::max) return false;
   Follower follower(reduce);
@@ -108,8 +108,9 @@ bool is_cancelled_shift(Operation* op, Value loss, const llvm::DenseSet<Operatio
   std::set<Operation*, decltype(is_earlier)> waiting;
   for (std::size_t count = 0; count < search_limit; ++count) {
     if (follower.changes(op->getResult(0))) {
-      if (op->getResult(0) == loss) return false;
+      if (llvm::is_contained(losses, op->getResult(0))) return false;
       for (Operation* user : op->getUsers()) {
+        if (user->getBlock() != op->getBlock()) return false;
         if (leads_to_loss.contains(user)) waiting.insert(user);
       }
     }

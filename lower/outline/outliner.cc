@@ -92,6 +92,10 @@ void Outliner::read_steps(mlir::Block& block, int parent, outline::Function& fun
         step.rounds = Extent::ceil_div(Extent::max(strips.getExtent(), 1), width);
         step.variable = ir::strip_length(strips.getExtent(), width).origin();
         step.length = Extent::min(strips.getExtent(), width);
+      } else if (auto scan = mlir::dyn_cast<tile::ScanOp>(op)) {
+        step.formula = "each of " + scan.getExtent().to_string() + (scan.getReverse() ? ", from the last" : "");
+        step.rounds = step.length = scan.getExtent();
+        step.variable = scan.getPosition().origin();
       }
       read_steps(region.front(), add(std::move(step), op), function);
     }

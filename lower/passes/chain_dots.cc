@@ -104,7 +104,9 @@ bool chain(ir::DotOp dot, Value weighted_by, Value values) {
   Weights weights = take_apart(weighted_by, dot);
   // Without a dot before it there is no large tensor to save, and a plain dot is faster.
   if (!weights.streamed || !dot_behind(weights.streamed.getInput())) return false;
-  if (ir::type_of(weights.streamed.getSum()).dtype != ir::type_of(dot).dtype) return false;
+  if (weights.streamed->getBlock() != dot->getBlock() ||
+      ir::type_of(weights.streamed.getSum()).dtype != ir::type_of(dot).dtype)
+    return false;
   mlir::OpBuilder builder(dot);
   TensorBuilder b(builder, dot);
   const DType dtype = ir::type_of(dot).dtype;
@@ -145,7 +147,9 @@ void delay(mlir::Block& block, const llvm::SetVector<mlir::Operation*>& ops) {
       op->erase();
       continue;
     }
-    op->moveBefore(*llvm::min_element(op->getUsers(), [](auto* a, auto* b) { return a->isBeforeInBlock(b); }));
+    const auto users =
+        llvm::map_to_vector(op->getUsers(), [&](auto* user) { return block.findAncestorOpInBlock(*user); });
+    op->moveBefore(*llvm::min_element(users, [](auto* a, auto* b) { return a->isBeforeInBlock(b); }));
   }
 }
 
@@ -158,7 +162,8 @@ void separate_scores(mlir::ModuleOp module) {
     mlir::IRMapping copies;
     const auto copy = [&](const auto& self, Value value, int depth) -> void {
       mlir::Operation* op = value.getDefiningOp();
-      if (copies.contains(value) || depth > most_depth || !dot_behind(value)) return;
+      if (copies.contains(value) || depth > most_depth || op->getBlock() != chained->getBlock() || !dot_behind(value))
+        return;
       if (mlir::isa<ir::MapOp>(op)) {
         for (const Value operand : op->getOperands()) self(self, operand, depth + 1);
       }
@@ -174,7 +179,7 @@ void separate_scores(mlir::ModuleOp module) {
       if (mlir::isa<ir::MapOp, ir::BroadcastOp, ir::ReduceOp, ir::ExpSumOp>(user)) originals.insert(user);
     }
   }
-  for (ir::FuncOp function : module.getOps<ir::FuncOp>()) delay(*function.getBody(), originals);
+  module.walk([&](mlir::Block* block) { delay(*block, originals); });
 }
 
 void chain_dots(mlir::ModuleOp module) {

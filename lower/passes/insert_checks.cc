@@ -18,6 +18,9 @@ bool is_proved_below(Value ids, const Extent& bound) {
   const auto within = [&](const Extent& extent) { return extent == bound || extent.bound() <= bound.least(); };
   mlir::Operation* source = behind_views(ids);
   if (auto iota = mlir::dyn_cast<ir::IotaOp>(source)) return within(ir::type_of(iota).dims[0].extent);
+  if (auto position = mlir::dyn_cast<ir::PositionOp>(source)) return within(position.getParentOp().getExtent());
+  if (auto step = mlir::dyn_cast<ir::GatherOp>(source); step && ir::scan_of_position(step.getIds()))
+    return is_proved_below(step.getTable(), bound);
   if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(source); reduce && gives_position(reduce.getKind())) {
     return within(ir::dims_not_in(ir::type_of(reduce.getInput()), ir::type_of(reduce))[0].extent);
   }
@@ -82,7 +85,7 @@ class Checker {
   void check_range(mlir::Operation* op, Value starts, const Extent& length, const Extent& extent) {
     if (constant_in_range(starts, length, extent)) return;
     const auto key = [&](const Extent& part) { return ir::ExtentAttr::get(op->getContext(), part); };
-    if (!checked_ranges_.insert({starts, key(length), key(extent)}).second) return;
+    if (!checked_ranges_.insert({op->getBlock(), starts, key(length), key(extent)}).second) return;
     TensorBuilder b(builder_, op);
     const Value least = b.cast(b.reduce_all(Reduction::min, starts), DType::i64);
     const Value greatest = b.cast(b.reduce_all(Reduction::max, starts), DType::i64);
@@ -105,7 +108,7 @@ class Checker {
 
   mlir::OpBuilder builder_;
   Program& program_;
-  llvm::DenseSet<std::tuple<Value, mlir::Attribute, mlir::Attribute>> checked_ranges_;
+  llvm::DenseSet<std::tuple<mlir::Block*, Value, mlir::Attribute, mlir::Attribute>> checked_ranges_;
 };
 
 }  // namespace

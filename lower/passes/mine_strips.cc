@@ -44,6 +44,7 @@ struct Marks {
     llvm::DenseSet<Operation*> stored;
     for (Operation& op : llvm::reverse(block)) {
       const auto needs_whole = [&](Operation* user) {
+        if (user->getBlock() != &block) return true;
         return mlir::isa<ir::MapOp>(user) ? stored.contains(user) : !is_end(user) && !mlir::isa<ir::ExpDotOp>(user);
       };
       if (llvm::any_of(op.getUsers(), needs_whole)) stored.insert(&op);
@@ -139,7 +140,8 @@ struct Loop {
     Ops waiting;
     for (std::size_t i = 0; i <= waiting.size(); ++i) {
       for (Operation* user : (i == 0 ? end : waiting[i - 1])->getUsers()) {
-        if (user->getBlock() == last->getBlock() && !last->isBeforeInBlock(user)) waiting.insert(user);
+        user = last->getBlock()->findAncestorOpInBlock(*user);
+        if (!last->isBeforeInBlock(user)) waiting.insert(user);
       }
     }
     const auto waits = [&](Operation* op) { return op == end || waiting.contains(op); };
@@ -297,7 +299,9 @@ bool is_oversized(ir::DotOp dot) { return !rows_of(dot, 0).empty() || !rows_of(d
 void mine_strips(mlir::ModuleOp module, const Program& program) {
   // A CPU's strip stays in cache, and a GPU's must fill it.
   const std::int64_t strip_bytes = program.get().target == AXLE_CPU ? 4 << 20 : 256 << 20;
-  for (ir::FuncOp function : module.getOps<ir::FuncOp>()) mine(*function.getBody(), strip_bytes);
+  module.walk([&](Operation* op) {
+    if (mlir::isa<ir::FuncOp, ir::ScanOp>(op)) mine(op->getRegion(0).front(), strip_bytes);
+  });
 }
 
 }  // namespace axle::lower

@@ -13,6 +13,14 @@ void inline_composites(mlir::ModuleOp module);
 // Erases each op that has no effect and whose results nothing uses, in any dialect.
 void erase_dead_ops(mlir::Operation* root);
 
+// Erases dead ops, and the carries and stacks of scans that nothing needs. It needs no checks.
+void prune_scans(mlir::ModuleOp module);
+// Needs no composites and no checks. Moves out of each scan what is the same in all steps. A thin dot or a gather that
+// waits for no carry is done for all steps at once, before the loop.
+void hoist_from_scans(mlir::ModuleOp module);
+// Moves out of each scan the casts and packed words that later passes make of its weights.
+void hoist_conversions(mlir::ModuleOp module);
+
 // Needs no composites and no gradients. Narrows read-only matrices, the operands of dots and a GPU's caches, and adds
 // the weights that hold an i8 matrix's scales.
 void set_precision(mlir::ModuleOp module, const Options& options);

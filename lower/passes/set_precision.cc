@@ -154,6 +154,8 @@ class Quantiser {
       if (!dot.getAxes().empty() && !quantise(dot, 1)) quantise(dot, 0);
     });
     module_.walk([&](ir::GatherOp gather) {
+      // A step may take whole matrices, which one scale would serve badly.
+      if (ir::scan_of_position(gather.getIds())) return;
       std::vector<Dim> columns = ir::type_of(gather.getTable()).dims;
       std::erase(columns, *ir::type_of(gather.getTable()).find(gather.getAxis()));
       if (ir::ParamOp param = param_behind(gather.getTable(), columns)) find(param, columns, /*is_summed=*/false);

@@ -19,7 +19,7 @@ Value gather_from(TensorBuilder& b, ir::GatherOp gather, Value x) {
 mlir::LogicalResult sink(ir::GatherOp gather, mlir::PatternRewriter& rewriter) {
   const Value table = gather.getTable();
   if (ir::type_of(gather).element_count().bound() > ir::type_of(table).element_count().bound() / sparsity ||
-      !dot_behind(table)) {
+      table.getDefiningOp()->getBlock() != gather->getBlock() || !dot_behind(table)) {
     return mlir::failure();
   }
   TensorBuilder b(rewriter, gather);

@@ -48,6 +48,7 @@ void stream(ir::ReduceOp max, ir::ReduceOp sum) {
   // The sum is at least 1 or NaN, so e / s can multiply by a reciprocal. Subtracting the shift there gives the very
   // terms of the sum, which a row held in registers then computes once, and which a dot can join.
   for (mlir::Operation* user : llvm::to_vector(sum.getInput().getUsers())) {
+    if (user->getBlock() != sum->getBlock()) continue;
     TensorBuilder here(builder, user);
     const auto terms_times = [&](Value factor) {
       const Value difference = here.map(ScalarOp::subtract, {x, here.broadcast_like(streamed.getShift(), x)});

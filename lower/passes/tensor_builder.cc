@@ -136,7 +136,9 @@ ir::DotOp dot_behind(Value value) {
   for (std::size_t i = 0; i < std::min(reached.size(), search_limit); ++i) {
     if (auto dot = mlir::dyn_cast<ir::DotOp>(reached[i])) return dot;
     if (!mlir::isa<ir::MapOp>(reached[i])) continue;
-    for (const Value operand : reached[i]->getOperands()) reached.insert(operand.getDefiningOp());
+    for (const Value operand : reached[i]->getOperands()) {
+      if (operand.getDefiningOp()->getBlock() == reached[i]->getBlock()) reached.insert(operand.getDefiningOp());
+    }
   }
   return nullptr;
 }

@@ -76,7 +76,7 @@ std::optional<double> real_everywhere(mlir::Value value);
 std::optional<std::int64_t> integer_everywhere(mlir::Value value);
 inline bool is_full_of(mlir::Value value, double number) { return real_everywhere(value) == number; }
 
-// The nearest dot, if a few maps at most lie between one and the value.
+// The nearest dot, if a few maps at most lie between one and the value in its block.
 ir::DotOp dot_behind(mlir::Value value);
 
 }  // namespace axle::lower

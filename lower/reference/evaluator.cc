@@ -6,6 +6,7 @@
 #include <memory>
 #include <numeric>
 #include <string_view>
+#include <utility>
 
 #include "lower/reference/number.h"
 
@@ -133,11 +134,17 @@ class Evaluator {
     for (const Step& step : function_.steps) {
       for (const std::size_t operand : step.operands) ++uses[operand];
     }
-    for (std::size_t i = 0; i < function_.steps.size(); ++i) {
-      step_ = &function_.steps[i];
-      values_[i] = std::visit([this](const auto& op) { return compute(op); }, step_->op);
+    for (const Step& step : function_.steps) {
+      if (const auto* loop = std::get_if<Loop>(&step.op)) {
+        for (const std::size_t given : loop->nexts) ++uses[given];
+        for (const std::size_t given : loop->stacked) ++uses[given];
+      }
+    }
+    // What a loop uses is never given up.
+    for (std::size_t i = 0; i < function_.steps.size();) {
+      const std::size_t done = std::exchange(i, run_step(i));
       if (frame_.fault->check != 0) return;
-      for (const std::size_t operand : step_->operands) {
+      for (const std::size_t operand : function_.steps[done].operands) {
         if (--uses[operand] == 0) values_[operand] = {};
       }
     }
@@ -151,6 +158,49 @@ class Evaluator {
   }
 
  private:
+  // Gives the step that comes next.
+  std::size_t run_step(std::size_t i) {
+    step_ = &function_.steps[i];
+    if (const auto* loop = std::get_if<Loop>(&step_->op)) {
+      run_loop(*loop, i + 1);
+      return loop->end;
+    }
+    values_[i] = std::visit([this](const auto& op) { return this->compute(op); }, step_->op);
+    return i + 1;
+  }
+
+  void run_loop(const Loop& loop, std::size_t begin) {
+    // The result that a carry will be holds it between steps.
+    const auto result = [&](std::size_t i) -> Array& { return values_[loop.end + i]; };
+    const auto enter_result = [&](std::size_t i) { step_ = &function_.steps[loop.end + i]; };
+    const std::size_t count = loop.carries.size();
+    for (std::size_t i = 0; i < count; ++i) result(i) = values_[function_.steps[loop.carries[i]].operands[0]];
+    std::vector<std::vector<Number>> stacks;
+    for (std::size_t i = 0; i < loop.stacked.size(); ++i) {
+      enter_result(count + i);
+      stacks.emplace_back(count_of(shape()));
+    }
+    for (i64 turn = 0, turns = value_of(loop.extent); turn < turns; ++turn) {
+      const i64 position = loop.reverse ? turns - 1 - turn : turn;
+      for (const std::size_t i : loop.positions)
+        values_[i] = {DType::i32, {}, std::make_shared<const std::vector<Number>>(1, Number{.integer = position})};
+      for (std::size_t i = 0; i < count; ++i) values_[loop.carries[i]] = result(i);
+      for (std::size_t i = begin; i < loop.end && frame_.fault->check == 0;) i = run_step(i);
+      if (frame_.fault->check != 0) return;
+      for (std::size_t i = 0; i < count; ++i) result(i) = values_[loop.nexts[i]];
+      for (std::size_t i = 0; i < stacks.size(); ++i) {
+        enter_result(count + i);
+        const Shape whole = shape();
+        const std::vector<Number> y = elements_of(values_[loop.stacked[i]], {whole.begin() + 1, whole.end()});
+        std::ranges::copy(y, stacks[i].begin() + position * std::ssize(y));
+      }
+    }
+    for (std::size_t i = 0; i < stacks.size(); ++i) {
+      enter_result(count + i);
+      result(count + i) = arranged(std::move(stacks[i]), shape());
+    }
+  }
+
   void commit_updates() const {
     for (const Update& update : function_.updates) {
       const Array& value = values_[update.step];
@@ -232,6 +282,13 @@ class Evaluator {
   Array arranged(std::vector<Number> data, const Shape& order) const {
     return {step_->type.dtype, laid_over(shape(), row_major(order)),
             std::make_shared<const std::vector<Number>>(std::move(data))};
+  }
+
+  static Array compute(const Loop&) { std::unreachable(); }
+
+  Array compute(const OfLoop&) const {
+    const Array& given = values_[step_ - function_.steps.data()];
+    return {given.dtype, laid_over(shape(), given.shape), given.data};
   }
 
   Array compute(const Argument& op) const { return loaded(frame_.arguments[op.position]); }

@@ -21,11 +21,25 @@ struct Weight {
 // An order or a broadcast.
 struct Arrange {};
 
+// The steps after it, up to the one at `end`, are the body of a scan. From there on stand the scan's results.
+struct Loop {
+  Extent extent;
+  bool reverse = false;
+  std::size_t end = 0;
+  // Steps of the body. The operand of a carry is its first value.
+  std::vector<std::size_t> positions = {};
+  std::vector<std::size_t> carries = {};
+  std::vector<std::size_t> nexts = {};
+  std::vector<std::size_t> stacked = {};
+};
+// A position, a carry or a result, which its loop sets.
+struct OfLoop {};
+
 struct Step {
-  using Op =
-      std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
-                   graph::Reduce, graph::Dot, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK, graph::Write,
-                   graph::Concat, graph::Slice, graph::Split, graph::Merge, graph::Window, graph::Rename, Arrange>;
+  using Op = std::variant<Argument, Weight, graph::Full, graph::Constant, graph::Iota, graph::ExtentOf, graph::Map,
+                          graph::Reduce, graph::Dot, graph::Gather, graph::Scatter, graph::Cumsum, graph::TopK,
+                          graph::Write, graph::Concat, graph::Slice, graph::Split, graph::Merge, graph::Window,
+                          graph::Rename, Arrange, Loop, OfLoop>;
 
   Op op;
   // Positions of earlier steps.

@@ -50,13 +50,38 @@ class LoadedProgram {
   const AxleProgram& get() const { return program_.get(); }
 
  private:
+  using Positions = llvm::DenseMap<mlir::Value, std::size_t>;
+
   Function read(ir::FuncOp source) {
     Function function;
     function.dynamic_extents = ir::dynamic_extents(source);
     function.extents_weight = weights_.size();
     for (const ir::StateExtentUse& use : ir::state_extent_uses(source)) function.state_extents.push_back(use.after);
-    llvm::DenseMap<mlir::Value, std::size_t> positions;
-    for (mlir::Operation& op : source.getOps()) {
+    Positions positions;
+    read(*source.getBody(), function, positions);
+    return function;
+  }
+
+  void read(ir::ScanOp scan, Function& function, Positions& positions) {
+    const std::size_t start = function.steps.size();
+    function.steps.emplace_back();
+    read(*scan.getBody(), function, positions);
+    Loop loop = {scan.getExtent(), scan.getReverse(), function.steps.size()};
+    for (ir::PositionOp position : scan.getOps<ir::PositionOp>()) loop.positions.push_back(positions.at(position));
+    for (const mlir::Value x : scan.next().getCarries()) loop.carries.push_back(positions.at(x));
+    for (const mlir::Value x : scan.next().getNexts()) loop.nexts.push_back(positions.at(x));
+    for (const mlir::Value x : scan.next().getStacked()) loop.stacked.push_back(positions.at(x));
+    function.steps[start].op = std::move(loop);
+    for (const mlir::Value result : scan.getResults()) {
+      positions[result] = function.steps.size();
+      function.steps.push_back({OfLoop{}, {}, ir::type_of(result)});
+    }
+  }
+
+  void read(mlir::Block& block, Function& function, Positions& positions) {
+    for (mlir::Operation& op : block) {
+      if (auto scan = mlir::dyn_cast<ir::ScanOp>(op)) read(scan, function, positions);
+      if (mlir::isa<ir::ScanOp, ir::NextOp>(op)) continue;
       if (auto output = mlir::dyn_cast<ir::OutputOp>(op)) {
         function.outputs.push_back(positions.at(output.getValue()));
         continue;
@@ -72,7 +97,6 @@ class LoadedProgram {
       positions[op.getResult(0)] = function.steps.size();
       function.steps.push_back(std::move(step));
     }
-    return function;
   }
 
   Step::Op read(mlir::Operation& source, Function& function) const {
@@ -100,6 +124,7 @@ class LoadedProgram {
         })
         .Case([](ir::RenameOp) { return graph::Rename{}; })
         .Case<ir::OrderOp, ir::BroadcastOp>([](auto) { return Arrange{}; })
+        .Case<ir::PositionOp, ir::CarryOp>([](auto) { return OfLoop{}; })
         .DefaultUnreachable("an op that no written model has");
   }
 

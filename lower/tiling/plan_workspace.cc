@@ -50,7 +50,7 @@ void plan(tile::ProgramOp program) {
   };
   // What a loop takes from outside lives from its start to its end.
   program.walk([&](mlir::Operation* op, const mlir::WalkStage& /*stage*/) {
-    if (mlir::isa<tile::StripsOp, tile::LaunchOp>(op)) add_step(op);
+    if (mlir::isa<tile::StripsOp, tile::ScanOp, tile::LaunchOp>(op)) add_step(op);
   });
 
   std::vector<Slot> slots;

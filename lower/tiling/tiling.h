@@ -10,6 +10,9 @@ namespace axle::lower {
 // would be computed many times, or that lie badly for a fat dot, are first stored by nests of their own.
 void prepare_dots(mlir::ModuleOp module, const Machine& machine);
 
+// Moves out of each scan the nests that give the same in every step, such as those that lay out a dot's weight.
+void hoist_nests(mlir::ModuleOp module);
+
 // Where a nest's reductions vary from row to row only through a gathered id, a CPU reduces each distinct row once.
 void reuse_gathered_rows(mlir::ModuleOp module, const Machine& machine);
 

@@ -23,6 +23,7 @@ add_executable(
   random_test.cc
   random_updates_test.cc
   refusals_test.cc
+  scan_test.cc
   serial_test.cc
   sizes_test.cc
   state_test.cc

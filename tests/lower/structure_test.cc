@@ -314,6 +314,37 @@ TEST_P(Structures, DepthAddsNeitherCodeNorWorkspace) {
   EXPECT_EQ(deep.workspace_bytes, shallow.workspace_bytes);
 }
 
+Body recurrence(i64 length) {
+  return [=](Builder b) {
+    const Value xs = b.input("xs", DType::f32, {{"time", length}, {"batch", 16}, {"in", 32}});
+    const Value from_input = b.param("from_input", DType::f32, {{"out", 32}, {"in", 32}});
+    const Value from_state = b.param("from_state", DType::f32, {{"out", 32}, {"in", 32}});
+    const auto step = [&](Value h, Value x) {
+      const Value next = rename(tanh(dot(x, from_input, "in") + dot(h, from_state, "in")), "out", "in");
+      return std::pair{next, std::tuple{}};
+    };
+    const Value loss = sum(scan("time", at(xs, "time", 0), xs, step).carry);
+    b.output("loss", loss);
+    optim::minimize(b, loss, optim::SGD{});
+  };
+}
+
+// What each scan of the stage `tiles` launches in a step.
+std::vector<int> launches_in_scans(const std::string& tiles) {
+  std::vector<int> counts;
+  for (std::size_t at = tiles.find("tile.scan"); at != std::string::npos; at = tiles.find("tile.scan", at + 1))
+    counts.push_back(count(tiles.substr(at, tiles.find("\n    }", at) - at), "tile.launch"));
+  return counts;
+}
+
+TEST_P(Structures, AScanKeepsOnlyWhatWaitsForItsCarry) {
+  const Module module = traced(recurrence(1'000'000));
+  const std::string text = dump(module, Stage::axle, GetParam());
+  EXPECT_EQ(dump(checked(Module::parse(text, "model.mlir")), Stage::axle, GetParam()), text);
+  // A dot with its epilogue forward; the slope and a dot backward.
+  EXPECT_EQ(launches_in_scans(dump(module, Stage::tiles, GetParam())), (std::vector{1, 2}));
+}
+
 TEST_P(Structures, ALongChainNeedsNoDeepStack) {
   const Structure structure = structure_of([](Builder b) {
     Value x = b.input("x", DType::f32, {{"i", 16}});

@@ -86,6 +86,29 @@ class Cpu(Comparison):
         self.assertEqual(found, {})
 
     @torch.enable_grad()
+    def test_lstm_steps_follow_pytorch(self):
+        words, width, layers, rate = 50, 24, 2, 1e-2
+        torch.manual_seed(0)
+        model = torch.nn.Module()
+        model.embedding = torch.nn.Embedding(words, width)
+        model.lstm = torch.nn.LSTM(width, width, layers, batch_first=True)
+        model.head = torch.nn.Linear(width, words)
+        safetensors.torch.save_file(model.state_dict(), self.folder / "model.safetensors")
+        config = {"vocab_size": words, "hidden_size": width, "num_layers": layers, "rate": rate}
+        self.write("config.json", json.dumps(config))
+        session = self.open("lstm", self.folder, self.target)
+        optimiser = torch.optim.AdamW(model.double().parameters(), rate)
+        for step, shape in enumerate([(3, 20), (17, 5), (1, 1), (2, 33)] * 2):
+            ids, targets = torch.randint(words, (2, *shape))
+            found = np.array(0, np.float32)
+            session.call_on("forward", ids.int().numpy(), targets.int().numpy(), found)
+            loss = F.cross_entropy(model.head(model.lstm(model.embedding(ids))[0]).flatten(0, 1), targets.flatten())
+            self.assertAlmostEqual(float(found), loss.item(), delta=2e-5, msg=f"step {step}")
+            loss.backward()
+            optimiser.step()
+            optimiser.zero_grad()
+
+    @torch.enable_grad()
     def test_100_steps_follow_pytorch(self):
         steps, peak = 100, 1e-2
         tiny.save_random(self.folder, "gpt2", transformers.AutoModelForCausalLM, NO_DROPOUT | {"vocab_size": 128})

@@ -64,6 +64,41 @@ TEST(TraceErrors, OfWindows) {
   GIVES("DTypeMismatch in window: the floating number 0.5 does not fit i32")
 }
 
+std::pair<Value, Value> keep(Value carry, Value x) { return {carry, x}; }
+
+void nest_scans(Value xs, int depth) {
+  scan(batch, xs, xs, [&](Value carry, Value x) {
+    if (depth > 1) nest_scans(xs, depth - 1);
+    return keep(carry, x);
+  });
+}
+
+TEST(TraceErrors, OfScans) {
+  using Values = std::vector<Value>;
+  MISTAKE(scan(key, g.v, g.v, keep))
+  GIVES("AxisNotFound in scan: there is no axis 'key'")
+  MISTAKE(scan(batch, g.v, Values{g.x, g.three}, [](Value c, const Values& x) { return keep(c, x[0]); }))
+  GIVES("ShapeMismatch in scan: axis 'batch' has the extents 3 and 2")
+  MISTAKE(scan(batch, g.v, Values{}, [](Value c, const Values&) { return keep(c, c); }))
+  GIVES("InvalidArgument in scan: there is nothing to run along; to count steps, pass an iota")
+  MISTAKE(scan(token, g.three, g.x, [](Value c, Value x) { return keep(x, c); }))
+  GIVES("ShapeMismatch in scan: axis 'batch' has the extents 3 and 2")
+  MISTAKE(scan(token, Values{}, g.x, [](const Values&, Value x) { return std::pair{Values{x}, x}; }))
+  GIVES("InvalidArgument in scan: the body takes 0 carries and gives 1; give one for each")
+  MISTAKE(Value seen; scan(token, g.v, g.v, [&](Value c, Value x) { return keep(c, seen = x); }); exp(seen))
+  GIVES("InvalidValue in exp: f32[batch = 2] exists only within a step of the scan at line " + std::to_string(line) +
+        "; have the body give it as a carry or a y")
+  MISTAKE(scan(token, g.v, g.v, [&](Value c, Value x) { g.b.output("x1", x); return keep(c, x); }))
+  GIVES("InvalidValue in output: f32[batch = 2] exists only within a step")
+  MISTAKE(scan(token, g.v, g.v, [&](Value c, Value x) { g.b.update(g.b.state_like("s", x), x); return keep(c, x); }))
+  GIVES("InvalidValue in update: f32[batch = 2] exists only within a step")
+  MISTAKE(grad(sum(scan(token, g.three, g.v, keep).ys), g.three))
+  GIVES("InvalidValue in grad: the loss does not depend on \"three\"")
+  EXPECT_EQ(error_of([](Given& g) { nest_scans(g.x, limits::nesting); }), "");
+  EXPECT_THAT(error_of([](Given& g) { nest_scans(g.x, limits::nesting + 1); }),
+              testing::HasSubstr("LimitExceeded in scan: the nesting of scans is past the limit of 64"));
+}
+
 TEST(TraceErrors, OfTraining) {
   MISTAKE(grad(g.v, g.v))
   GIVES("ShapeMismatch in grad: the loss has axis 'batch'")

@@ -259,6 +259,30 @@ def bert(layers: int, width: int, heads: int, batch: int, tokens: int) -> Row:
     )
 
 
+def lstm_step(layers: int, width: int, batch: int, tokens: int, vocab: int = 256) -> Row:
+    """An embedding, LSTM layers and a linear head."""
+
+    def drawn(name: str, *shape: int) -> Operand:
+        return Operand(name, shape, is_param=True, stddev=(3 * width) ** -0.5)
+
+    params = [Operand("embedding.weight", (vocab, width), is_param=True)]
+    for part in (f"{side}_l{layer}" for layer in range(layers) for side in ("ih", "hh")):
+        params += [drawn(f"lstm.weight_{part}", 4 * width, width), drawn(f"lstm.bias_{part}", 4 * width)]
+    params += [drawn("head.weight", vocab, width), drawn("head.bias", vocab)]
+    ids = Operand("ids", (batch, tokens), bound=vocab)
+    return Row(
+        f"lstm_step/{layers}x{width}/{batch}x{tokens}",
+        "lstm_step",
+        {"num_layers": layers, "hidden_size": width, "vocab_size": vocab, "batch": batch, "tokens": tokens},
+        (*params, ids, replace(ids, name="targets")),
+        (),
+        6 * sum(math.prod(operand.shape) for operand in params),
+        6 * batch * tokens * width * (8 * layers * width + vocab),
+        source="lstm_step.cc",
+        steps=4,
+    )
+
+
 CPU_ROWS = [
     lookup_loss("loss", 8192, 8192, 4096),
     lookup_loss("loss_by_hand", 8192, 8192, 4096),
@@ -292,6 +316,9 @@ CPU_ROWS = [
     attention_gradients(7, 333, 40),
     gpt_step(4, 128, 4, 16, 64),
     gpt_step(3, 200, 5, 7, 77, vocab=1000),
+    lstm_step(1, 256, 32, 128),
+    lstm_step(2, 200, 20, 35, vocab=1000),
+    lstm_step(1, 64, 4, 500, vocab=65),
 ]
 
 CUDA_ROWS = [

@@ -39,6 +39,27 @@ def gpt_loss(row: Row, params: dict[str, Any], ids: Any, targets: Any) -> Any:
     return cross_entropy(norm("ln_f", x) @ params["wte.weight"].astype(operand).T, targets.ravel(), 1)
 
 
+def lstm_loss(row: Row, params: dict[str, Any], ids: Any, targets: Any) -> Any:
+    def project(part: str, x: Any) -> Any:
+        return x @ params[f"lstm.weight_{part}"].T + params[f"lstm.bias_{part}"]
+
+    def step(layer: int, state: Any, projected: Any) -> Any:
+        i, f, g, o = jnp.split(projected + project(f"hh_l{layer}", state[0]), 4, axis=1)
+        c = jax.nn.sigmoid(f) * state[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
+        h = jax.nn.sigmoid(o) * jnp.tanh(c)
+        return (h, c), h
+
+    x = params["embedding.weight"][ids.T]
+    zeros = jnp.zeros_like(x[0])
+    for layer in range(row.sizes["num_layers"]):
+        _, x = jax.lax.scan(partial(step, layer), (zeros, zeros), project(f"ih_l{layer}", x))
+    logits = x.reshape(ids.size, -1) @ params["head.weight"].T + params["head.bias"]
+    return cross_entropy(logits, targets.T.ravel(), 1)
+
+
+LOSSES = {"gpt_step": gpt_loss, "lstm_step": lstm_loss}
+
+
 def differentiating(job: Job, arrays: dict[str, Any]) -> Contender:
     def results(operands: list[Any], upstream: Any) -> tuple[Any, ...]:
         varied, fixed = operands[: job.row.gradients], operands[job.row.gradients :]
@@ -53,7 +74,7 @@ def differentiating(job: Job, arrays: dict[str, Any]) -> Contender:
 def stepping(job: Job, arrays: dict[str, Any]) -> Contender:
     def advance(state: Any, ids: Any, targets: Any) -> tuple[Any, Any]:
         params, first, second, t = state
-        result, gradients = jax.value_and_grad(partial(gpt_loss, job.row))(params, ids, targets)
+        result, gradients = jax.value_and_grad(partial(LOSSES[job.row.model], job.row))(params, ids, targets)
         first = jax.tree.map(lambda m, g: BETA1 * m + (1 - BETA1) * g, first, gradients)
         second = jax.tree.map(lambda s, g: BETA2 * s + (1 - BETA2) * g * g, second, gradients)
 

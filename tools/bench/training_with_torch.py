@@ -29,6 +29,22 @@ def gpt_loss(sizes: dict[str, int], params: dict[str, Any], ids: Any, targets: A
     return functional.cross_entropy(logits, targets.flatten())
 
 
+def lstm_loss(sizes: dict[str, int], params: dict[str, Any], ids: Any, targets: Any) -> Any:
+    """Calls the fused function behind torch.nn.LSTM, with tokens outermost as it prefers."""
+    layers = sizes["num_layers"]
+    kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+    weights = [params[f"lstm.{kind}_l{layer}"] for layer in range(layers) for kind in kinds]
+    x = functional.embedding(ids.T, params["embedding.weight"])
+    zeros = x.new_zeros(layers, *x.shape[1:])
+    options = {"dropout": 0.0, "train": True, "bidirectional": False, "batch_first": False}
+    x, _, _ = torch.lstm(x, (zeros, zeros), weights, has_biases=True, num_layers=layers, **options)
+    logits = functional.linear(x.flatten(0, 1), params["head.weight"], params["head.bias"])
+    return functional.cross_entropy(logits, targets.T.flatten())
+
+
+LOSSES = {"gpt_step": gpt_loss, "lstm_step": lstm_loss}
+
+
 def differentiating(job: Job, tensors: dict[str, Any], formula: Formula, timed: Timed) -> Contender:
     upstream = tensors.pop("upstream", None)
     varied = [tensor.requires_grad_() for tensor in list(tensors.values())[: job.row.gradients]]
@@ -61,7 +77,7 @@ def training(job: Job, prepare: Callable[[Formula], Formula], timed: Timed) -> C
     torch.set_num_threads(job.threads)
     tensors = {operand.name: to_tensor(job.load(operand), job) for operand in job.row.operands}
     if job.row.steps:
-        return stepping(job, tensors, prepare(partial(gpt_loss, job.row.sizes)), timed)
+        return stepping(job, tensors, prepare(partial(LOSSES[job.row.model], job.row.sizes)), timed)
     return differentiating(job, tensors, prepare(FORMULAS[job.row.model]), timed)
 
 

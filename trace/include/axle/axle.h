@@ -6,6 +6,7 @@
 #include <axle/layers.h>
 #include <axle/nn.h>
 #include <axle/ops.h>
+#include <axle/scan.h>
 #include <axle/sequence.h>
 #include <axle/tensor.h>
 #include <axle/training.h>

@@ -1,6 +1,7 @@
 // What tracing records and the compiler reads: one arena of nodes for all the functions of a model.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <variant>
@@ -108,6 +109,27 @@ struct Order {};
 struct Broadcast {};
 // Operands: a scalar, and the tensor by which it is differentiated.
 struct Grad {};
+// The position of a scan's step along its axis, as an i32 scalar. It opens the loop.
+struct Position {
+  Dim along;
+  bool reverse = false;
+  // The Position of the loop around this one.
+  NodeId outer = no_node;
+};
+// Operands: its value in the first step, and the Position. In the other steps it is what `next` was in the one before.
+struct Carry {
+  NodeId next = no_node;
+};
+// Closes a loop, and has no value. Operands: the Position, the carries, what each becomes, and the ys.
+struct Scan {
+  std::size_t carries = 0;
+};
+// Operand: a Scan, whose results are its carries after the last step and then its ys of all steps. `of` is that Carry
+// or that y.
+struct ScanResult {
+  std::size_t number = 0;
+  NodeId of = no_node;
+};
 // A named formula. Its body is the nodes whose `composite` is this node, and it stands for `result`, one of them or an
 // earlier node. Its operands are the caller's arguments, which the body uses directly. Nothing outside uses the body.
 struct Composite {
@@ -116,7 +138,8 @@ struct Composite {
 };
 
 using Op = std::variant<Input, Param, Full, Constant, Iota, ExtentOf, Map, Reduce, Dot, Gather, Rename, Order,
-                        Broadcast, Scatter, Cumsum, TopK, Write, Concat, Slice, Split, Merge, Window, Grad, Composite>;
+                        Broadcast, Scatter, Cumsum, TopK, Write, Concat, Slice, Split, Merge, Window, Grad, Position,
+                        Carry, Scan, ScanResult, Composite>;
 
 struct Node {
   Op op;
@@ -125,6 +148,8 @@ struct Node {
   Source source;
   // The innermost composite whose body holds this node; it comes after its body.
   NodeId composite = no_node;
+  // The Position of the innermost loop whose steps it may vary with. Nothing after that loop's Scan uses it.
+  NodeId loop = no_node;
 };
 
 struct Output {

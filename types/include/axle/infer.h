@@ -49,6 +49,10 @@ Inferred infer_broadcast(const TensorType& x, std::span<const Dim> dims);
 Inferred infer_write(const TensorType& x, const TensorType& part, std::string_view axis, const TensorType& start);
 Inferred infer_concat(std::string_view axis, std::span<const TensorType> parts);
 Inferred infer_window(const TensorType& x, std::string_view axis, const Dim& tap, const Slide& slide);
+// Of a scan: what its body sees of a sequence, a carry after a step that gave `next`, and the ys of all steps.
+Inferred infer_scan_step(const TensorType& xs, const Dim& along);
+Inferred infer_scan_carry(const TensorType& carry, const TensorType& next);
+Inferred infer_scan_stack(const TensorType& y, const Dim& along);
 Inferred infer_grad(const TensorType& loss, const TensorType& x);
 // The type that a param or state has after it is updated. Along its dynamic axes the value may have any extent.
 Inferred infer_update(const TensorType& x, const TensorType& value);

@@ -299,6 +299,15 @@ constexpr Verdict concat(std::string_view axis, std::span<const Signature> parts
   return parts[0];
 }
 
+// What the body of a scan sees of a sequence.
+constexpr Verdict scan_step(const Signature& xs, std::string_view axis) {
+  if (const auto failure = require::present({axis}, xs)) return *failure;
+  return Signature{xs.dtype, xs.axes.without({axis})};
+}
+
+// What the caller of a scan gets of the body's y.
+constexpr Verdict scan_stack(const Signature& y, std::string_view axis) { return broadcast({y.dtype, {axis}}, y.axes); }
+
 constexpr Verdict grad(const Signature& loss, const Signature& x) {
   for (const DType dtype : {loss.dtype, x.dtype}) {
     if (const auto failure = require::within(Domain::floating, dtype)) return *failure;
