@@ -489,6 +489,10 @@ void fuse_function(ir::FuncOp function, std::vector<Group>& groups, Weights& wei
         group.piece == 0 ? writer.store_border(pad, position) : writer.store_interior(pad, position);
         continue;
       }
+      if (has_pieces(op) && group.has_all_pieces) {
+        for (const Piece& piece : pieces_of(op)) writer.store(piece, position, storage.at(op->getResult(0)));
+        continue;
+      }
       if (has_pieces(op)) {
         const auto writes = writer.store(pieces_of(op)[group.piece], position, storage.at(op->getResult(0)));
         if (group.piece == 0 && is_read_whole(op->getOperand(0), group)) copies.append(writes);

@@ -26,6 +26,8 @@ class Group : public LoopSpace {
   // If the first effect is an op that has pieces, the one that the group stores; the position is then the piece's.
   // If it is a loop's yield, which of the operands.
   std::size_t piece = 0;
+  // Whether it stores all the pieces instead, which have one type.
+  bool has_all_pieces = false;
   // The ops that it computes; it reads the others from memory.
   llvm::DenseSet<mlir::Operation*> computed;
   int reductions = 0;

@@ -12,6 +12,7 @@
 
 #include "lower/dialect/tile_builder.h"
 #include "lower/fusion/pieces.h"
+#include "lower/passes/tensor_builder.h"
 
 namespace axle::lower {
 namespace {
@@ -21,6 +22,7 @@ using mlir::Operation;
 // These bound a kernel's code, and with it LLVM's time and the depth of every later walk.
 constexpr std::size_t max_ops = 192;
 constexpr int max_reductions = 6;
+constexpr std::size_t max_pieces = 8;
 constexpr std::size_t max_loops = 64;
 
 // Costs for each element, in additions.
@@ -212,7 +214,27 @@ class Planner {
 
   void place_pieces(Operation* op) {
     const std::vector<Piece> pieces = pieces_of(op);
-    for (std::size_t i = pieces.size(); i-- > 0;) place_piece(op, i, pieces[i]);
+    if (!can_share_group(op)) {
+      for (std::size_t i = pieces.size(); i-- > 0;) place_piece(op, i, pieces[i]);
+      return;
+    }
+    place_piece(op, 0, pieces.front());
+    Group& group = groups_.back();
+    group.has_all_pieces = true;
+    for (const Piece& piece : pieces) {
+      ask(piece.value, {static_cast<int>(groups_.size()) - 1, group.effects.front().second, group.root});
+      group.sources |= cones_.lookup(behind_views(piece.value)).sources;
+    }
+  }
+
+  // In the small steps of a scan, as for the gradients of a cell's gates, launches and stores cost the most.
+  bool can_share_group(Operation* op) const {
+    const auto is_formula = [&](mlir::Value part) {
+      const Cone cone = cones_.lookup(behind_views(part));
+      return part.getType() == op->getOperand(0).getType() && cone.dot == nullptr && cone.reduced_axes == 0;
+    };
+    return mlir::isa<ir::ConcatOp>(op) && mlir::isa_and_nonnull<ir::ScanOp>(loop_) &&
+           op->getNumOperands() <= max_pieces && llvm::all_of(op->getOperands(), is_formula);
   }
 
   void place(Operation* op) {

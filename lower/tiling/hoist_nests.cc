@@ -1,4 +1,5 @@
-#include "lower/tiling/nest.h"
+#include "lower/tiling/hoist_nests.h"
+
 #include "lower/tiling/tiling.h"
 
 namespace axle::lower {
@@ -15,21 +16,25 @@ bool mentions(Operation* op, const Extent& variable) {
 
 // Whether the nest alone fills temporaries of the step, with the same elements in every step.
 bool is_invariant(tile::NestOp op, tile::ScanOp scan) {
-  if (op->getParentOfType<tile::StripsOp>() ||
-      llvm::any_of(op.getOps(), [&](Operation& inner) { return mentions(&inner, scan.getPosition()); })) {
-    return false;
-  }
-  return llvm::all_of(Nest(op).accesses, [&](const Access& access) {
-    const auto writes_in_scan = [&](Operation* user) {
-      return !mlir::isa<tile::ReadOp>(user) && user != access.op() && scan->isAncestor(user);
-    };
-    // An index from data may rely on a check in the loop.
-    return !access.is_indirect() && llvm::none_of(access.buffer().getUsers(), writes_in_scan) &&
+  const auto allows = [&](const Access& access) {
+    return is_same_in_each_step(access) &&
            (mlir::isa<tile::ReadOp>(access.op()) || scan->isAncestor(access.buffer().getDefiningOp()));
-  });
+  };
+  return llvm::none_of(op.getOps(), [&](Operation& inner) { return mentions(&inner, scan.getPosition()); }) &&
+         llvm::all_of(Nest(op).accesses, allows);
 }
 
 }  // namespace
+
+bool is_same_in_each_step(const Access& access) {
+  auto scan = access.op()->getParentOfType<tile::ScanOp>();
+  const auto writes_in_scan = [&](Operation* user) {
+    return !mlir::isa<tile::ReadOp>(user) && user != access.op() && scan->isAncestor(user);
+  };
+  // An index from data may rely on a check in the loop.
+  return scan && !access.op()->getParentOfType<tile::StripsOp>() && !mentions(access.op(), scan.getPosition()) &&
+         !access.is_indirect() && llvm::none_of(access.buffer().getUsers(), writes_in_scan);
+}
 
 void hoist_nests(mlir::ModuleOp module) {
   module.walk([](tile::ScanOp scan) {

@@ -7,6 +7,7 @@
 #include "lower/tiling/block_contraction.h"
 #include "lower/tiling/contraction.h"
 #include "lower/tiling/few_rows.h"
+#include "lower/tiling/hoist_nests.h"
 #include "lower/tiling/rewrite_nest.h"
 #include "lower/tiling/schedule.h"
 #include "lower/tiling/tiling.h"
@@ -103,6 +104,7 @@ class Preparer {
     std::int64_t rows = is_packed_weight(nest_, contraction_.right, axis) ? 2 : 4;
     // Transposing an operand takes as long as many uses of it.
     if (!chain_ && lies_along(nest_, contraction_.right, contraction_.depth)) rows = 12;
+    if (!chain_ && is_packed_once()) rows = 2;
     if (machine_.is_gpu()) rows = 16;
     // A multiple of enough rows is enough, or else none at all.
     const Extent given = nest_.points(contraction_.rows);
@@ -111,6 +113,12 @@ class Preparer {
     if (const std::optional<FewRows> linear = machine_.is_gpu() ? FewRows::of(nest_) : std::nullopt)
       needs.push_back({linear->tokens(), linear->tokens_for_tiles()});
     return needs;
+  }
+
+  // Whether one copy of the right operand serves all the steps of a scan.
+  bool is_packed_once() const {
+    const std::optional<Access> read = read_behind(contraction_.right);
+    return read && is_same_in_each_step(*read);
   }
 
   Operand left() const { return operand(nest_, contraction_.left, contraction_.depth, contraction_.columns); }
@@ -197,7 +205,8 @@ class Preparer {
   void pack_right(Operand right, const std::optional<Access>& read) const {
     const int columns = lane_axis(nest_, contraction_);
     if (read && nest_.is_contiguous(*read, columns) &&
-        (read->is_in_panels() || nest_.length(columns) <= AXLE_PANEL || can_step_along_depth(*read, right) ||
+        (read->is_in_panels() || nest_.length(columns) <= AXLE_PANEL ||
+         (can_step_along_depth(*read, right) && !is_packed_once()) ||
          nest_.points(contraction_.depth | axis_bit(columns)).bound() <=
              unpacked_bytes / size_of(tile::dtype_of(read->buffer())))) {
       return;
