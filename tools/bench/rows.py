@@ -271,14 +271,15 @@ def lstm_step(layers: int, width: int, batch: int, tokens: int, vocab: int = 256
     params += [drawn("head.weight", vocab, width), drawn("head.bias", vocab)]
     ids = Operand("ids", (batch, tokens), bound=vocab)
     return Row(
-        f"lstm_step/{layers}x{width}/{batch}x{tokens}",
-        "lstm_step",
-        {"num_layers": layers, "hidden_size": width, "vocab_size": vocab, "batch": batch, "tokens": tokens},
+        f"lstm/{layers}x{width}/{batch}x{tokens}",
+        "lstm",
+        {"num_layers": layers, "hidden_size": width, "vocab_size": vocab},
         (*params, ids, replace(ids, name="targets")),
         (),
         6 * sum(math.prod(operand.shape) for operand in params),
         6 * batch * tokens * width * (8 * layers * width + vocab),
-        source="lstm_step.cc",
+        source="../../examples/models/lstm.cc",
+        extents=(batch, tokens),
         steps=4,
     )
 

@@ -57,7 +57,7 @@ def lstm_loss(row: Row, params: dict[str, Any], ids: Any, targets: Any) -> Any:
     return cross_entropy(logits, targets.T.ravel(), 1)
 
 
-LOSSES = {"gpt_step": gpt_loss, "lstm_step": lstm_loss}
+LOSSES = {"gpt_step": gpt_loss, "lstm": lstm_loss}
 
 
 def differentiating(job: Job, arrays: dict[str, Any]) -> Contender:

@@ -42,7 +42,7 @@ def lstm_loss(sizes: dict[str, int], params: dict[str, Any], ids: Any, targets: 
     return functional.cross_entropy(logits, targets.T.flatten())
 
 
-LOSSES = {"gpt_step": gpt_loss, "lstm_step": lstm_loss}
+LOSSES = {"gpt_step": gpt_loss, "lstm": lstm_loss}
 
 
 def differentiating(job: Job, tensors: dict[str, Any], formula: Formula, timed: Timed) -> Contender:
