@@ -12,6 +12,11 @@ endfunction()
 
 # The folders are fixed, and not GNUInstallDirs', because the command finds them from its own place.
 install(TARGETS axle_runtime DESTINATION lib COMPONENT runtime)
+if(TARGET axle_mpi)
+  install(TARGETS axle_mpi DESTINATION lib COMPONENT runtime)
+  list(APPEND axle_runtime_scripts axle_mpi.cmake)
+  set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS openmpi-bin)
+endif()
 install_component_files(runtime)
 install(FILES LICENSE DESTINATION share/doc/axle-runtime RENAME copyright COMPONENT runtime)
 

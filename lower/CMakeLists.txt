@@ -106,6 +106,10 @@ add_library(
   passes/stream_exp_sums.cc
   pipeline.cc
   program.cc
+  shard/combine.cc
+  shard/cuts.cc
+  shard/messages.cc
+  shard/shard.cc
   tiling/argument_facts.cc
   tiling/axis_loops.cc
   tiling/block_contraction.cc

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include <llvm/Support/xxhash.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
@@ -135,6 +136,7 @@ class Compilation {
     Program program(*fused_, options_.target);
     if (absl::Status status = pipeline_.to_fused(*fused_, program); !status.ok()) return status;
     if (outliner_ && stop_ == Stage::fused) outliner_->read_nests(*fused_);
+    if (!options_.shard.empty()) program.set_fingerprint(llvm::xxh3_64bits(to_text(*fused_, mlir::OpPrintingFlags())));
     if (stop_ == Stage::fused) return to_text(*fused_);
     const auto backends = backends_for(options_, *fused_);
     if (!backends.ok()) return backends.status();
@@ -211,6 +213,18 @@ absl::StatusOr<Module> Module::parse(std::string_view text, std::string_view fil
 
 const AxleProgram& Module::signature() const { return state_->signature->get(); }
 
+absl::StatusOr<std::shared_ptr<const AxleProgram>> Module::signature(const Options& options) const {
+  if (options.shard.empty()) return std::shared_ptr<const AxleProgram>(state_, &signature());
+  // A precision would change the weights.
+  Options plain;
+  plain.shard = options.shard;
+  const OwnedModule module = state_->module.get().clone();
+  if (absl::Status status = Pipeline(plain).to_primitives(*module); !status.ok()) return status;
+  const auto program = std::make_shared<Program>(*module, AXLE_CPU);
+  if (absl::Status status = Pipeline(plain).to_one_rank(*module, *program); !status.ok()) return status;
+  return std::shared_ptr<const AxleProgram>(program, &program->get());
+}
+
 absl::StatusOr<std::string> Module::dump(Stage stage, const Options& options) const {
   if (stage == Stage::axle) return to_text(*state_->module);
   if (absl::Status status = check_stage(stage, options); !status.ok()) return status;
@@ -240,6 +254,9 @@ absl::StatusOr<std::string> Module::compile(const Options& options) const {
 
 absl::StatusOr<std::shared_ptr<const AxleProgram>> Module::load(const Options& options) const {
   if (options.target == AXLE_REFERENCE) {
+    if (!options.shard.empty()) {
+      return absl::InvalidArgumentError("the reference target cannot be sharded; use cpu, cuda or cuda-emulated");
+    }
     const OwnedModule module = state_->module.get().clone();
     if (absl::Status status = Pipeline(options).to_primitives(*module); !status.ok()) return status;
     return load_reference(*module);

@@ -24,6 +24,8 @@ struct Options {
   DType precision = DType::f32;
   // The CPU variants to generate, the fastest first. Empty means the best one that this machine runs.
   std::vector<std::string> cpu_variants;
+  // The axis that is split across ranks, or empty.
+  std::string shard;
   // Verify the IR after every pass, and not only on entry.
   bool verify_each = false;
   // Report the time of each pass on stderr.
@@ -49,6 +51,8 @@ class Module {
 
   // The name, params and functions, with no code. It lives as long as the module.
   const AxleProgram& signature() const;
+  // The same as one rank sees it if the options shard an axis, or why they cannot.
+  absl::StatusOr<std::shared_ptr<const AxleProgram>> signature(const Options& options) const;
 
   // The program after `stage`, for the first CPU variant.
   absl::StatusOr<std::string> dump(Stage stage, const Options& options) const;

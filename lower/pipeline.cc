@@ -10,6 +10,7 @@
 #include "lower/fusion/fusion.h"
 #include "lower/gradient/gradient.h"
 #include "lower/passes/passes.h"
+#include "lower/shard/shard.h"
 #include "lower/tiling/tiling.h"
 
 namespace axle::lower {
@@ -64,13 +65,26 @@ absl::Status Pipeline::to_primitives(mlir::ModuleOp module) const {
   return passes.run();
 }
 
-absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
+absl::Status Pipeline::to_one_rank(mlir::ModuleOp module, Program& program) const {
   Passes passes(module, options_);
   passes.add_cse();
   // Simplifying may remove the elements that would fail, so checks come first.
   passes.add("insert-checks", insert_checks, program);
   passes.add("simplify", simplify);
   passes.add_cse();
+  if (absl::Status status = passes.run(); !status.ok() || options_.shard.empty()) return status;
+
+  // Checks that cross the axis fail on all ranks alike, and simplified sums are wide enough to be sent.
+  if (absl::Status status = shard(module, options_.shard, program); !status.ok()) return status;
+  Passes after(module, options_);
+  after.add("simplify", simplify);
+  after.add_cse();
+  return after.run();
+}
+
+absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
+  if (absl::Status status = to_one_rank(module, program); !status.ok()) return status;
+  Passes passes(module, options_);
   passes.add("stream-exp-sums", stream_exp_sums);
   passes.add("sink-gathers", sink_gathers);
   passes.add("simplify", simplify);
@@ -86,6 +100,7 @@ absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
   passes.add("erase-dead-ops", erase_dead_ops);
   passes.add("mine-strips", mine_strips, program);
   passes.add("erase-dead-ops", erase_dead_ops);
+  passes.add("gather-messages", gather_messages);
   passes.add("fuse", fuse, program);
   passes.add_cse();
   passes.add("erase-dead-ops", erase_dead_ops);
@@ -109,6 +124,7 @@ absl::Status Pipeline::to_tiles(mlir::ModuleOp module, const Backend& backend) c
   const Machine machine = backend.machine();
   Passes passes(module, options_);
   passes.add("tile-nests", tile_nests, machine);
+  passes.add("place-messages", place_messages);
   passes.add("plan-workspace", plan_workspace);
   return passes.run();
 }

@@ -99,6 +99,26 @@ Program::Program(mlir::ModuleOp module, AxleTarget target) {
   program_.name = keep(module.getName().value_or(""));
   program_.target = target;
   add_weights(module);
+  describe_functions(module);
+}
+
+void Program::set_sharding(mlir::ModuleOp module, std::string_view axis) {
+  describe_functions(module);
+  std::vector<AxleShard> shards;
+  for (const ir::FuncOp function : module.getOps<ir::FuncOp>()) {
+    AxleShard& shard = shards.emplace_back(AxleShard{-1, -1, -1, 0});
+    const auto attribute = function->getAttrOfType<ir::ExtentAttr>(ir::sharded_attribute);
+    if (!attribute) continue;
+    const Extent whole = attribute.getValue();
+    Extents extents(ir::dynamic_extents(function));
+    shard = {extents.position_of(ir::shard_part(whole)), extents.position_of(ir::shard_start(whole)),
+             whole.is_static() ? -1 : extents.position_of(whole), whole.bound()};
+  }
+  sharding_ = {keep(axis), 0, keep(shards)};
+  program_.sharding = &sharding_;
+}
+
+void Program::describe_functions(mlir::ModuleOp module) {
   std::vector<AxleFunctionInfo> functions;
   for (const ir::FuncOp function : module.getOps<ir::FuncOp>()) functions.push_back(describe(function));
   program_.function_count = std::ssize(functions);

@@ -32,6 +32,9 @@ class Program {
     weights_[position].paneled = 1 + axis;
     weights_[position].flags |= flags;
   }
+  // Describes the functions anew, now that they are sharded.
+  void set_sharding(mlir::ModuleOp module, std::string_view axis);
+  void set_fingerprint(std::uint64_t hash) { sharding_.fingerprint = static_cast<std::int64_t>(hash); }
   // What these point to must live as long as the program: see keep().
   void add_variant(const AxleVariant& variant);
   void add_image(const AxleImage& image);
@@ -51,11 +54,13 @@ class Program {
   class Extents;
 
   void add_weights(mlir::ModuleOp module);
+  void describe_functions(mlir::ModuleOp module);
   AxleFunctionInfo describe(ir::FuncOp function);
   AxleTensorInfo describe(std::string_view name, const TensorType& type, Extents& dynamic);
 
   llvm::BumpPtrAllocator storage_;
   AxleProgram program_ = {};
+  AxleSharding sharding_ = {};
   std::vector<AxleTensorInfo> weights_;
   std::vector<AxleCheckInfo> checks_;
   std::vector<AxleVariant> variants_;

@@ -12,6 +12,7 @@ add_library(axle_runtime STATIC
   session.cc
   shape.cc
   state.cc
+  team.cc
   cpu/cpu_device.cc
   cpu/machine.cc
   cpu/thread_pool.cc
@@ -43,3 +44,5 @@ target_compile_options(axle_runtime PRIVATE -ffunction-sections -fdata-sections)
 target_compile_options(axle_runtime PRIVATE -ffp-contract=off)
 # Headers are parsed once, so size matters more there than speed.
 set_source_files_properties(files/json.cc files/safetensors.cc PROPERTIES COMPILE_OPTIONS -Os)
+
+add_subdirectory(mpi)

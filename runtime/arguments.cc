@@ -74,6 +74,10 @@ const AxleFunctionInfo& function_at(const AxleProgram& program, i64 function) {
   return program.functions[function];
 }
 
+void check_argument_count(const AxleFunctionInfo& function, const AxleTensor* arguments, i64 count) {
+  check_count(function, arguments, count, function.input_count + function.output_count, "arguments");
+}
+
 void Arguments::bind_shapes(const AxleFunctionInfo& function, const AxleTensor* tensors, i64 begin, i64 end) {
   for (i64 i = begin; i < end; ++i) {
     const AxleTensor& tensor = tensors[i];
@@ -105,8 +109,10 @@ void Arguments::bind_state(const AxleFunctionInfo& function, std::span<const Sta
     if (extent == unbound) {
       extent = std::max<i64>(value, 0);
     } else if (value != unbound && value != extent) {
-      fail(AXLE_SHAPE_MISMATCH, {origin_of(function, position), " has extent ", extent, ", but axis '", axis->name,
-                                 "' of state '", name, "' has extent ", value, "; reset the session to change it"});
+      const std::string origin = origin_of(function, position);
+      fail(AXLE_SHAPE_MISMATCH,
+           {origin.empty() ? "the sharded axis" : origin, " has extent ", extent, ", but axis '", axis->name,
+            "' of state '", name, "' has extent ", value, "; reset the session to change it"});
     }
   }
 }
@@ -133,10 +139,14 @@ i64 Arguments::evaluate(const AxleFormula& formula) const {
 }
 
 void Arguments::bind_inputs(const AxleFunctionInfo& function, const AxleTensor* inputs, i64 count,
-                            std::span<const StateExtent> state) {
+                            std::span<const StateExtent> state, const Placement* placement) {
   check_count(function, inputs, count, function.input_count, "inputs");
   extents_.assign(function.dynamic_count, unbound);
   bind_shapes(function, inputs, 0, count);
+  if (placement != nullptr) {
+    extents_[placement->shard.start] = placement->start;
+    if (placement->shard.whole >= 0) extents_[placement->shard.whole] = placement->whole;
+  }
   bind_state(function, state);
   for (const AxleFormula& formula : std::span(function.formulas, function.formula_count)) {
     extents_.push_back(evaluate(formula));
@@ -144,9 +154,9 @@ void Arguments::bind_inputs(const AxleFunctionInfo& function, const AxleTensor* 
 }
 
 void Arguments::bind(const AxleFunctionInfo& function, const AxleTensor* arguments, i64 count,
-                     std::span<const StateExtent> state) {
-  check_count(function, arguments, count, function.input_count + function.output_count, "arguments");
-  bind_inputs(function, arguments, function.input_count, state);
+                     std::span<const StateExtent> state, const Placement* placement) {
+  check_argument_count(function, arguments, count);
+  bind_inputs(function, arguments, function.input_count, state, placement);
   for (std::size_t i = 0; i < state.size(); ++i) {
     const i64 position = function.state_extents[i].after;
     if (position < 0 || extents_[position] <= state[i].axis->size) continue;

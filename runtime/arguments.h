@@ -32,16 +32,23 @@ struct StateExtent {
   i64 value;
 };
 
+// Where this rank's part of the sharded axis lies.
+struct Placement {
+  const AxleShard& shard;
+  i64 start;
+  i64 whole;
+};
+
 // The checked arguments of one call. Reusing it for the next allocates nothing.
 class Arguments {
  public:
   // Checks the types and extents of the inputs, and learns the dynamic extents. Without `state`, those that depend on
   // it stay unbound.
   void bind_inputs(const AxleFunctionInfo& function, const AxleTensor* inputs, i64 count,
-                   std::span<const StateExtent> state);
+                   std::span<const StateExtent> state, const Placement* placement = nullptr);
   // Also checks the outputs, where all the data lies, and that state stays within its bounds.
   void bind(const AxleFunctionInfo& function, const AxleTensor* arguments, i64 count,
-            std::span<const StateExtent> state);
+            std::span<const StateExtent> state, const Placement* placement = nullptr);
 
   i64 extent_of(const AxleAxisInfo& axis) const { return axis.dynamic < 0 ? axis.size : extents_[axis.dynamic]; }
   // Fails if the inputs do not settle them.
@@ -61,6 +68,9 @@ class Arguments {
   std::vector<i64> bytes_;
   std::vector<i64> by_address_;
 };
+
+// Fails unless there is one tensor for each input and output.
+void check_argument_count(const AxleFunctionInfo& function, const AxleTensor* arguments, i64 count);
 
 // What axle_output_extents and axle_session_output_extents do.
 void find_output_extents(const AxleProgram* program, i64 function, const AxleTensor* inputs, i64 input_count,

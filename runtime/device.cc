@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/error.h"
+#include "runtime/team.h"
 
 namespace axle::runtime {
 
@@ -21,6 +22,8 @@ void Executor::run_program(const Call& call, void* const* arguments, AxleFault* 
                                     .workspace = reserve_workspace(workspace_bytes_),
                                     .fault = fault_word,
                                     .context = entry.context};
+  team_ = call.team;
+  if (team_ != nullptr) team_->start();
   entry.run(this);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
@@ -30,7 +33,8 @@ void Executor::on_launch(AxleFrame* frame, const AxleLaunch* launch) noexcept {
   if (launch->tasks <= 0 || self.failure_) return;
   try {
     if (self.profiled_) {
-      const char* kernel = self.device_.variant.kernels[launch->kernel].name;
+      const char* kernel =
+          launch->kernel == AXLE_ALL_REDUCE ? "all_reduce" : self.device_.variant.kernels[launch->kernel].name;
       self.profile_.push_back({kernel, launch->source, 0, launch->bytes, launch->operations});
     }
     ++self.launches_;
@@ -39,6 +43,8 @@ void Executor::on_launch(AxleFrame* frame, const AxleLaunch* launch) noexcept {
     self.failure_ = std::current_exception();
   }
 }
+
+void Executor::all_reduce(const AxleLaunch& launch, void* stream) const { team_->all_reduce(launch, stream); }
 
 void Executor::raise(const AxleFault& failed) const {
   if (failed.check == 0) return;

@@ -14,6 +14,7 @@
 namespace axle::runtime {
 
 class Executor;
+class Team;
 
 // It must outlive the buffers and executors that it makes.
 class Device {
@@ -39,6 +40,7 @@ struct Call {
   i64 function;
   void* const* weights;
   const Arguments& arguments;
+  Team* team;  // null unless the model is sharded
 };
 
 // Runs launch programs, one call after another.
@@ -70,6 +72,9 @@ class Executor : private AxleFrame {
   virtual void* reserve_workspace(i64 bytes) = 0;
   virtual void submit(const AxleLaunch& launch) = 0;
 
+  // What `submit` does with a launch of AXLE_ALL_REDUCE. On CUDA it only enqueues.
+  void all_reduce(const AxleLaunch& launch, void* stream) const;
+
   // Fails with what a failed check means, if there is one.
   void raise(const AxleFault& failed) const;
 
@@ -81,6 +86,7 @@ class Executor : private AxleFrame {
   static void on_launch(AxleFrame* frame, const AxleLaunch* launch) noexcept;
 
   const Device& device_;
+  Team* team_ = nullptr;
   i64 workspace_bytes_ = 0;
   i64 launches_ = 0;
   bool profiled_ = false;

@@ -326,8 +326,8 @@ std::vector<Buffer> load_initial_values(const AxleProgram& program, const GivenW
 std::unique_ptr<Device> make_device(const AxleProgram& program, const AxleModelOptions& options) {
   if (program.variant_count == 0) fail(AXLE_INVALID_ARGUMENT, {"model '", program.name, "' has no code"});
   if (program.target == AXLE_CPU || program.target == AXLE_REFERENCE) return make_cpu_device(program);
-  const cuda::Driver& driver = program.target == AXLE_CUDA ? cuda::system_driver() : cuda::emulated_driver();
-  return cuda::make_device(program, driver, options.cuda_device);
+  if (program.target == AXLE_CUDA_EMULATED) return cuda::make_device(program, cuda::emulated_driver(), 0);
+  return cuda::make_device(program, cuda::system_driver(), options.cuda_device);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <map>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include <axle/runtime.h>
@@ -13,18 +14,38 @@
 #include "runtime/error.h"
 #include "runtime/model.h"
 #include "runtime/state.h"
+#include "runtime/team.h"
 
 using namespace axle::runtime;
 
 struct AxleSession {
   AxleSession(std::shared_ptr<const LoadedModel> loaded, const AxleSessionOptions& options)
-      : model(std::move(loaded)), options(options), state(*model), executor(model->device().make_executor(options)) {}
+      : model(std::move(loaded)),
+        options(options),
+        team(Team::make(model->device().program, options.ranks)),
+        state(*model),
+        executor(model->device().make_executor(team ? team->share_processors(options) : options)) {}
 
   void call(void (Executor::*run)(const Call&), int64_t function, const AxleTensor* tensors, int64_t count) {
-    const AxleFunctionInfo& info = function_at(model->device().program, function);
-    arguments.bind(info, tensors, count, state.extents());
-    report_checks([&] { (*executor.*run)({function, state.weights(), arguments}); });
-    state.advance(info, arguments);
+    const AxleProgram& program = model->device().program;
+    const auto bind = [&](const Placement* placement) {
+      arguments.bind(function_at(program, function), tensors, count, state.extents(), placement);
+    };
+    const auto launch = [&] {
+      report_checks([&] { (*executor.*run)({function, state.weights(), arguments, team.get()}); });
+    };
+    if (team) {
+      const std::optional<Placement> placement = team->place(function, tensors, count);
+      team->run([&] {
+        bind(placement ? &*placement : nullptr);
+        team->note_shared_inputs(arguments, run == &Executor::call ? executor.get() : nullptr);
+        launch();
+      });
+    } else {
+      bind(nullptr);
+      launch();
+    }
+    state.advance(program.functions[function], arguments);
   }
 
   // A device skips the updates of every call from the one that fails a check until the report.
@@ -40,6 +61,7 @@ struct AxleSession {
 
   std::shared_ptr<const LoadedModel> model;
   AxleSessionOptions options;
+  std::unique_ptr<Team> team;
   std::map<void*, Buffer> allocations;
   SessionState state;
   std::unique_ptr<Executor> executor;  // destroyed before the memory, since it waits for the calls that use it
@@ -68,7 +90,10 @@ AxleStatus* exclusively(AxleSession* session, const auto& body) noexcept {
     if (session->ended) fail(AXLE_DEVICE_FAULT, {"an earlier device fault ended this session"});
     body();
   });
-  if (status != nullptr && status->kind == AXLE_DEVICE_FAULT) session->ended = true;
+  if (status != nullptr && status->kind == AXLE_DEVICE_FAULT) {
+    session->ended = true;
+    if (session->team) session->team->abandon();
+  }
   session->busy.store(false, std::memory_order_release);
   return status;
 }
@@ -95,6 +120,8 @@ AxleStatus* axle_session_create(const AxleModel* model, const AxleSessionOptions
     require(model, "model");
     auto created = std::make_unique<AxleSession>(model->loaded, options == nullptr ? AxleSessionOptions{} : *options);
     created->state.reset(*created->executor);
+    if (created->team)
+      created->team->compare_weights(created->state.weights(), *created->executor, axle_model_variant(model));
     *session = created.release();
   });
 }
@@ -105,6 +132,7 @@ AxleStatus* axle_session_copy(AxleSession* session, const AxleSessionOptions* op
     require(copy, "copy");
     auto created = std::make_unique<AxleSession>(session->model, options == nullptr ? session->options : *options);
     created->state.copy_from(session->state, *session->executor, *created->executor);
+    if (created->team) created->team->history = session->team->history;
     *copy = created.release();
   });
 }
@@ -113,6 +141,7 @@ AxleStatus* axle_session_reset(AxleSession* session) {
   return exclusively(session, [&] {
     session->executor->take_fault();
     session->state.reset(*session->executor);
+    if (session->team) session->team->history = {};
   });
 }
 
@@ -154,7 +183,10 @@ AxleStatus* axle_call_dlpack(AxleSession* session, int64_t function, DLManagedTe
 }
 
 AxleStatus* axle_sync(AxleSession* session) {
-  return exclusively(session, [&] { session->report_checks([&] { session->executor->sync(); }); });
+  return exclusively(session, [&] {
+    const auto sync = [&] { session->report_checks([&] { session->executor->sync(); }); };
+    session->team ? session->team->run(sync) : sync();
+  });
 }
 
 AxleStatus* axle_device_allocate(AxleSession* session, int64_t bytes, void** data) {

@@ -15,6 +15,7 @@ add_executable(axle
   command/page.cc
   command/print.cc
   command/random_data.cc
+  command/ranks.cc
   command/run.cc
   command/signature.cc
   command/system.cc)
@@ -33,6 +34,11 @@ set_property(SOURCE command/main.cc PROPERTY COMPILE_DEFINITIONS AXLE_VERSION="$
 set_property(SOURCE command/ceilings.cc PROPERTY COMPILE_OPTIONS -O2 -ffp-contract=fast)
 
 add_subdirectory(command/page)
+
+# The command opens it only to run a sharded model.
+if(TARGET axle_mpi)
+  add_dependencies(axle axle_mpi)
+endif()
 
 add_executable(axle::axle ALIAS axle)
 include(${PROJECT_SOURCE_DIR}/cmake/package/axle_add_model.cmake)

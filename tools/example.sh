@@ -22,6 +22,7 @@ usage: tools/example.sh EXAMPLE [--model=HUB_NAME_OR_FOLDER] [--target=TARGET] [
   translate [FILE]    translates lines of English   ${usual_models[translate]}
   train TEXT FOLDER   trains a GPT on a text        a small new one; --model=${usual_models[complete]} fine-tunes
 
+mpirun -n N tools/example.sh train ... shares each batch among N processes.
 tools/example.sh EXAMPLE --help lists an example's own options.
 END
 }
@@ -58,6 +59,13 @@ if [[ $example == train && -n $settings ]]; then
     "edit config.json there, and give --model=THAT_FOLDER" >&2
   exit 1
 fi
+program=$example
+if [[ $example == train && -v OMPI_COMM_WORLD_SIZE ]]; then
+  program=train_sharded
+fi
+# The ranks of a job take turns, and all but the first find the work done.
+exec {lock}<"$root/tools/example.sh"
+flock "$lock"
 if [[ -d $model ]]; then
   checkpoint=$(realpath -- "$model")
 else
@@ -76,5 +84,6 @@ folder=$root/build/apps
 cmake -S "$root/examples/apps" -B "$folder" -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH="$root/build" \
   -U '*_checkpoint' -D"${example}_checkpoint=$checkpoint" -DAXLE_APPS_TARGET="$target" -DAXLE_APPS_SET="$settings" \
   -DAXLE_APPS_PRECISION="$precision" >/dev/null
-cmake --build "$folder" --parallel "$(nproc)" --target "$example" >&2 </dev/null
-exec "$folder/$example" "$checkpoint" "${arguments[@]}"
+cmake --build "$folder" --parallel "$(nproc)" --target "$program" >&2 </dev/null
+flock --unlock "$lock"
+exec "$folder/$program" "$checkpoint" "${arguments[@]}"

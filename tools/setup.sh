@@ -6,9 +6,9 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/axle
 
 build_packages=(
-  ccache clang-22 libabsl-dev libcli11-dev libgmock-dev libgtest-dev libmlir-22-dev libpcre2-dev
+  ccache clang-22 libabsl-dev libcli11-dev libgmock-dev libgtest-dev libmlir-22-dev libopenmpi-dev libpcre2-dev
   libsentencepiece-dev libutf8proc-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools make mlir-22-tools ninja-build
-  nlohmann-json3-dev pkgconf python3 zlib1g-dev
+  nlohmann-json3-dev openmpi-bin pkgconf python3 zlib1g-dev
 )
 
 # install_packages PACKAGE... installs those that are missing.

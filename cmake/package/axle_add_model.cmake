@@ -1,9 +1,10 @@
 # axle_add_model(NAME SOURCES files... [TARGET cpu|cuda|cuda-emulated] [MODEL name] [PRECISION f32|bf16|f16|int8]
-#                [CONFIG config.json] [WEIGHTS file_or_folder] [SET key=value...] [CPU variants...])
+#                [CONFIG config.json] [WEIGHTS file_or_folder] [SET key=value...] [CPU variants...] [SHARD axis])
 #
-# Makes the static library NAME from a model. What links it can include NAME.h, and gets the runtime too.
+# Makes the static library NAME from a model. What links it can include NAME.h, and gets the runtime too,
+# and with SHARD also axle::mpi.
 function(axle_add_model name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TARGET;MODEL;PRECISION;CONFIG;WEIGHTS" "SOURCES;SET;CPU")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TARGET;MODEL;PRECISION;CONFIG;WEIGHTS;SHARD" "SOURCES;SET;CPU")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "axle_add_model(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   elseif(DEFINED arg_KEYWORDS_MISSING_VALUES)
@@ -12,6 +13,8 @@ function(axle_add_model name)
     message(FATAL_ERROR "axle_add_model(${name}): SOURCES is missing")
   elseif(NOT TARGET axle::axle)
     message(FATAL_ERROR "axle_add_model(${name}) needs the axle command, and only Axle's runtime is installed")
+  elseif(DEFINED arg_SHARD AND NOT TARGET axle::mpi)
+    message(FATAL_ERROR "axle_add_model(${name}): SHARD needs MPI; install Open MPI, and build Axle with it")
   endif()
 
   set(inputs "")
@@ -31,7 +34,7 @@ function(axle_add_model name)
   endforeach()
 
   set(flags "")
-  foreach(keyword IN ITEMS TARGET MODEL PRECISION CONFIG WEIGHTS SET CPU)
+  foreach(keyword IN ITEMS TARGET MODEL PRECISION CONFIG WEIGHTS SET CPU SHARD)
     string(TOLOWER ${keyword} flag)
     foreach(value IN LISTS arg_${keyword})
       list(APPEND flags "--${flag}=${value}")
@@ -54,5 +57,8 @@ function(axle_add_model name)
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
   target_include_directories(${name} INTERFACE "${out}")
   target_link_libraries(${name} PUBLIC axle::runtime)
+  if(DEFINED arg_SHARD)
+    target_link_libraries(${name} PUBLIC axle::mpi)
+  endif()
   target_compile_features(${name} INTERFACE cxx_std_20)
 endfunction()

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 
+#include <axle/ranks.h>
 #include <axle/runtime/array.h>
 #include <CLI/CLI.hpp>
 
@@ -40,7 +41,7 @@ class CommandLine : public CLI::App {
     } catch (const CLI::ParseError& error) {
       return exit(error) == 0 ? 0 : 1;
     } catch (const std::exception& error) {
-      std::cerr << error.what() << '\n';
+      std::cerr << std::string(error.what()) + '\n';
       return 1;
     }
   }
@@ -51,18 +52,21 @@ class CommandLine : public CLI::App {
   }
 
   template <class Model, class Session>
-  Session open(const std::string& path) const {
+  Session open(const std::string& path, const AxleRanks* ranks = nullptr) const {
     AxleModelOptions files = {};
     files.path = path.c_str();
-    return open<Model, Session>(files);
+    return open<Model, Session>(files, ranks);
   }
 
   template <class Model, class Session>
-  Session open(AxleModelOptions weights) const {
+  Session open(AxleModelOptions weights, const AxleRanks* ranks = nullptr) const {
     weights.threads = options_.threads;
+    if (ranks != nullptr) weights.cuda_device = ranks->cuda_device;
     const auto model = Model::load(weights);
     require(model.status());
-    auto session = Session::create(*model, options_);
+    AxleSessionOptions options = options_;
+    options.ranks = ranks;
+    auto session = Session::create(*model, options);
     require(session.status());
     return *std::move(session);
   }

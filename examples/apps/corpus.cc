@@ -39,13 +39,16 @@ Batch Corpus::draw(std::uint64_t seed, i64 step, i64 rows, i64 length) const {
   return rows_at(starts, length);
 }
 
-std::vector<Batch> Corpus::held_back(i64 count, i64 length) const {
+std::vector<Batch> Corpus::held_back(i64 count, i64 rows, i64 length) const {
   const i64 available = size() - cut() - 1;
   length = std::min(length, available);
   count = std::min(count, available / length);
   std::vector<Batch> batches;
-  batches.reserve(count);
-  for (i64 i = 0; i < count; ++i) batches.push_back(rows_at({cut() + i * (available / count)}, length));
+  for (i64 row = 0; row < count;) {
+    std::vector<i64> starts(std::min(rows, count - row));
+    for (i64& start : starts) start = cut() + row++ * (available / count);
+    batches.push_back(rows_at(starts, length));
+  }
   return batches;
 }
 

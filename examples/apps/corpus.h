@@ -28,8 +28,8 @@ class Corpus {
   // Rows from places that depend on the seed and the step alone, so a resumed run meets the same ones.
   // Here and below, a short text gives shorter rows.
   Batch draw(std::uint64_t seed, std::int64_t step, std::int64_t rows, std::int64_t length) const;
-  // Up to `count` rows, spread evenly over the held-back part, one in each batch.
-  std::vector<Batch> held_back(std::int64_t count, std::int64_t length) const;
+  // Up to `count` rows, spread evenly over the held-back part, in batches of up to `rows`.
+  std::vector<Batch> held_back(std::int64_t count, std::int64_t rows, std::int64_t length) const;
 
  private:
   std::int64_t cut() const { return size() - size() / 10; }

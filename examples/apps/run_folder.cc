@@ -42,14 +42,15 @@ std::int64_t read_counter(const std::string& path, const std::string& name) {
 
 }  // namespace
 
-RunFolder::RunFolder(fs::path folder, const fs::path& start, const Record& fresh)
-    : record(fresh), folder_(std::move(folder)) {
-  if (exists(folder_ / "run.json")) {
-    if (fs::exists(weights())) {
-      resume(start);
-      return;
-    }
-  } else if (exists(folder_) && !(is_directory(folder_) && is_empty(folder_))) {
+RunFolder::RunFolder(fs::path folder, const fs::path& start, const Record& fresh, bool is_writer)
+    : record(fresh), folder_(std::move(folder)), is_writer_(is_writer) {
+  const bool is_run = exists(folder_ / "run.json");
+  if (is_run && fs::exists(weights())) {
+    resume(start);
+    return;
+  }
+  if (!is_writer) return;
+  if (!is_run && exists(folder_) && !(is_directory(folder_) && is_empty(folder_))) {
     throw std::runtime_error(folder_.string() + " holds something other than a training run; name a new folder");
   }
   create_directories(folder_);
@@ -84,6 +85,7 @@ void RunFolder::resume(const fs::path& start) {
 void RunFolder::save_record() const { replace_file(folder_ / "run.json", nlohmann::json(record).dump()); }
 
 void RunFolder::save(axle::runtime::Session& session, const std::string& title) const {
+  if (!is_writer_) return;
   save_record();
   if (const auto status = session.save(weights()); !status.ok()) throw std::runtime_error(status.message());
   replace_file(picture(), draw_loss_curve(title, record.training, record.held_back));

@@ -32,7 +32,8 @@ class RunFolder {
  public:
   // Opens the run that is there, which must be of the same text and model as `fresh` and the checkpoint `start`.
   // A folder that is absent or empty begins with those, and any other is refused.
-  RunFolder(std::filesystem::path folder, const std::filesystem::path& start, const Record& fresh);
+  // Of several processes that share a run, one is its writer, and the others only read it.
+  RunFolder(std::filesystem::path folder, const std::filesystem::path& start, const Record& fresh, bool is_writer);
 
   std::string weights() const { return folder_ / "model.safetensors"; }
   std::string picture() const { return folder_ / "loss.svg"; }
@@ -50,6 +51,7 @@ class RunFolder {
   void save_record() const;
 
   std::filesystem::path folder_;
+  bool is_writer_;
 };
 
 }  // namespace app

@@ -8,16 +8,24 @@
 
 #include "apps/corpus.h"
 #include "apps/generation.h"
+#include "apps/ranks.h"
 #include "apps/run_folder.h"
-#include "gpt2_training.h"
 #include "gpt2_writing.h"
 #include "text/files.h"
+
+// The same source, compiled with and without SHARD batch.
+#ifdef SHARDED
+#include "gpt2_sharded.h"
+namespace training = axle::models::gpt2_sharded;
+#else
+#include "gpt2_training.h"
+namespace training = axle::models::gpt2_training;
+#endif
 
 namespace app {
 namespace {
 
 namespace fs = std::filesystem;
-namespace training = axle::models::gpt2_training;
 namespace writing = axle::models::gpt2_writing;
 using Clock = std::chrono::steady_clock;
 
@@ -84,8 +92,8 @@ axle::runtime::HostTensors read_params(const std::string& checkpoint) {
   return *std::move(params);
 }
 
-training::Session open_session(const CommandLine& command, const RunFolder& run) {
-  if (fs::exists(run.weights())) return command.open<training::Model, training::Session>(run.weights());
+training::Session open_session(const CommandLine& command, const RunFolder& run, const Ranks& ranks) {
+  if (fs::exists(run.weights())) return command.open<training::Model, training::Session>(run.weights(), ranks.get());
   const auto params = has_weights(command.checkpoint) ? read_params(command.checkpoint) : axle::runtime::HostTensors();
   std::vector<AxleNamedTensor> weights;
   for (const auto& [name, param] : params) weights.push_back({name.c_str(), param.tensor()});
@@ -93,21 +101,25 @@ training::Session open_session(const CommandLine& command, const RunFolder& run)
   options.weights = weights.data();
   options.weight_count = std::ssize(weights);
   options.seed = run.record.plan.seed;
-  return command.open<training::Model, training::Session>(options);
+  return command.open<training::Model, training::Session>(options, ranks.get());
 }
 
 class Trainer {
  public:
-  Trainer(training::Session session, const Corpus& corpus, RunFolder& run)
-      : session_(std::move(session)), corpus_(corpus), run_(run), plan_(run.record.plan) {}
+  Trainer(training::Session session, const Ranks& ranks, const Corpus& corpus, RunFolder& run)
+      : session_(std::move(session)), ranks_(ranks), corpus_(corpus), run_(run), plan_(run.record.plan) {}
 
-  // Goes on until the plan's last step or a signal, and saves.
+  // Goes on until the plan's last step or a signal to any rank, and saves.
   void train(double save_every, const std::string& title) {
     const i64 report_every = std::clamp(plan_.steps / 10, 1, 100);
     std::puts("    step      loss  held back   tokens/s   seconds left");
     if (run_.step == 0) report();
     Clock::time_point saved = Clock::now();
-    while (run_.step < plan_.steps && stopped_by == 0) {
+    while (run_.step < plan_.steps) {
+      if (const int signal = ranks_.greatest(stopped_by); signal != 0) {
+        stopped_by = signal;
+        break;
+      }
       step();
       if (run_.step % report_every == 0 || run_.step == plan_.steps) report();
       if (run_.step < plan_.steps && seconds_since(saved) >= save_every) {
@@ -130,8 +142,9 @@ class Trainer {
   void step() {
     const Clock::time_point start = Clock::now();
     const Batch batch = corpus_.draw(plan_.seed, run_.step, plan_.batch, plan_.context);
+    const Batch part = ranks_.share_of(batch);
     f32 loss = 0;
-    require(session_.step_host(batch.ids, batch.targets, &plan_.rate, &plan_.steps, &loss, &run_.skipped));
+    require(session_.step_host(part.ids, part.targets, &plan_.rate, &plan_.steps, &loss, &run_.skipped));
     ++run_.step;
     if (std::isfinite(loss)) run_.record.training[run_.step] = loss;
     ++stretch_.steps;
@@ -141,14 +154,17 @@ class Trainer {
   }
 
   f32 held_back_loss() {
-    const std::vector<Batch> batches = corpus_.held_back(held_back_tokens / plan_.context + 1, plan_.context);
+    const i64 at_once = std::min(ranks_.count(), training::extents::batch);
     f32 total = 0;
-    for (const Batch& batch : batches) {
+    f32 rows = 0;
+    for (const Batch& batch : corpus_.held_back(held_back_tokens / plan_.context + 1, at_once, plan_.context)) {
+      const Batch part = ranks_.share_of(batch);
       f32 loss = 0;
-      require(session_.evaluate_host(batch.ids, batch.targets, &loss));
-      total += loss;
+      require(session_.evaluate_host(part.ids, part.targets, &loss));
+      total += loss * static_cast<f32>(batch.ids.extents()[0]);
+      rows += static_cast<f32>(batch.ids.extents()[0]);
     }
-    return total / static_cast<f32>(batches.size());
+    return total / rows;
   }
 
   void report() {
@@ -166,6 +182,7 @@ class Trainer {
   }
 
   training::Session session_;
+  const Ranks& ranks_;
   const Corpus& corpus_;
   RunFolder& run_;
   const Plan& plan_;
@@ -201,9 +218,11 @@ void train_and_write(const CommandLine& command, Options& options) {
   const text::Ids prompt = tokenizer.encode(options.prompt);
   if (prompt.empty()) throw std::runtime_error("--prompt is empty; give the sample something to start from");
 
+  std::optional<Ranks> ranks(std::in_place);
+  const bool is_first = ranks->is_first();
   const bool is_pretrained = has_weights(command.checkpoint);
   RunFolder run(options.folder, command.checkpoint,
-                {is_pretrained ? fine_tuning : from_nothing, corpus.fingerprint(), {}, {}});
+                {is_pretrained ? fine_tuning : from_nothing, corpus.fingerprint(), {}, {}}, is_first);
   const Plan& plan = run.record.plan = options.amend(run.record.plan);
   std::cout << name << " has " << corpus.size() << " tokens, and the last tenth is held back.\n";
   if (run.step >= plan.steps) {
@@ -211,14 +230,15 @@ void train_and_write(const CommandLine& command, Options& options) {
   } else {
     const std::string start = is_pretrained ? "the weights in " + command.checkpoint : "random weights";
     std::cout << (run.step > 0 ? "Resuming after step " + std::to_string(run.step) : "Starting from " + start) << ".\n";
-    Trainer trainer(open_session(command, run), corpus, run);
+    Trainer trainer(open_session(command, run, *ranks), *ranks, corpus, run);
     for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int signal) { stopped_by = signal; });
     trainer.train(options.save_every, name);
     for (const int number : {SIGINT, SIGTERM}) std::signal(number, SIG_DFL);
     if (run.skipped > 0) std::cout << run.skipped << " steps had no finite gradient; try a lower --rate.\n";
     std::cout << "Saved step " << run.step << " in " << run.weights() << ", and the curve in " << run.picture() << '\n';
   }
-  if (stopped_by != 0) return;
+  ranks.reset();
+  if (stopped_by != 0 || !is_first) return;
 
   std::cout << '\n' << options.prompt;
   write_sample(command.open<writing::Model, writing::Session>(run.weights()), prompt, tokenizer, options.generation,

@@ -49,12 +49,19 @@ class DescriptorWriter {
     const auto image = [&](const AxleImage& info) {
       return record({number(info.capability), number(info.is_ptx), bytes(info.data, info.size), number(info.size)});
     };
+    const auto shard = [&](const AxleShard& info) {
+      return record({number(info.part), number(info.start), number(info.whole), number(info.size)});
+    };
+    const auto sharding = [&](const AxleSharding& info) {
+      return record({text(info.axis), number(info.fingerprint), array(info.functions, program.function_count, shard)});
+    };
     return record({number(program.abi_version), text(program.name), number(program.target),
                    number(program.weight_count), tensors(program.weights, program.weight_count),
                    number(program.function_count), array(program.functions, program.function_count, function),
                    number(program.check_count), array(program.checks, program.check_count, check),
                    number(std::ssize(variants)), array(variants.data(), std::ssize(variants), std::identity()),
-                   number(program.image_count), array(program.images, program.image_count, image)});
+                   number(program.image_count), array(program.images, program.image_count, image),
+                   array(program.sharding, program.sharding != nullptr ? 1 : 0, sharding)});
   }
 
  private:

@@ -10,6 +10,7 @@
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
 #include "lower/codegen/tile_lowering.h"
+#include "lower/shard/shard.h"
 
 namespace axle::lower {
 namespace {
@@ -235,6 +236,7 @@ void lower_launch_programs(mlir::ModuleOp module) {
   for (const KernelCode& kernel : describe_kernels(module)) {
     tables.kernel_numbers.try_emplace(kernel.name, tables.kernel_numbers.size());
   }
+  tables.kernel_numbers[all_reduce_kernel] = AXLE_ALL_REDUCE;
   for (tile::ProgramOp program : llvm::make_early_inc_range(module.getOps<tile::ProgramOp>())) {
     mlir::ImplicitLocOpBuilder b(program.getLoc(), module.getContext());
     LaunchLowering(b, program, tables).write_workspace_function();

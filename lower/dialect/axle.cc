@@ -220,10 +220,18 @@ std::vector<Extent> state_extents(mlir::ModuleOp module) {
   return extents;
 }
 
+bool follows_shard_part(const Extent& extent) {
+  return llvm::any_of(extent.variables(), [](const Extent& variable) { return variable == shard_part(variable); });
+}
+
 std::vector<Extent> input_extents(FuncOp function) {
   std::vector<Extent> extents;
   for (InputOp input : function.getOps<InputOp>()) {
     for (const Dim& dim : type_of(input).dims) add_dynamic(extents, dim.extent);
+  }
+  if (const auto whole = function->getAttrOfType<ExtentAttr>(sharded_attribute)) {
+    add_dynamic(extents, whole.getValue());
+    add_dynamic(extents, shard_start(whole.getValue()));
   }
   return extents;
 }

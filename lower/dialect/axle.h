@@ -46,7 +46,7 @@ std::vector<Dim> dims_named(const TensorType& type, mlir::ArrayAttr names);
 
 // The dynamic extents of the module's state, in the order of AXLE_STATE_EXTENTS.
 std::vector<Extent> state_extents(mlir::ModuleOp module);
-// Those of the function's inputs.
+// Those of the function's inputs, and those that the ranks of a sharded one find together.
 std::vector<Extent> input_extents(FuncOp function);
 // Both of those, in the order of AxleFrame.extents.
 std::vector<Extent> dynamic_extents(FuncOp function);
@@ -64,6 +64,13 @@ inline Extent strip_length(const Extent& extent, std::int64_t width) {
 Extent step_position(ScanOp scan);
 // The scan whose step the value is the position of, or null.
 ScanOp scan_of_position(mlir::Value value);
+
+// A function with this attribute is one rank's share of the work. It holds the extent of the whole sharded axis.
+inline constexpr llvm::StringLiteral sharded_attribute = "sharded";
+inline Extent shard_part(const Extent& whole) { return Extent::dynamic("shard.part", whole.bound()); }
+inline Extent shard_start(const Extent& whole) { return Extent::dynamic("shard.start", whole.bound()); }
+// Whether it differs between ranks.
+bool follows_shard_part(const Extent& extent);
 
 // What no single op can verify: unique names, params that match their weights, and only the ops of a written model.
 mlir::LogicalResult verify_model(mlir::ModuleOp module);

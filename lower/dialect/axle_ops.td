@@ -330,6 +330,15 @@ def Axle_StripsOp : Axle_Op<"strips", [RecursiveMemoryEffects, SingleBlockImplic
   let hasVerifier = 0;
 }
 
+def Axle_AllReduceOp : Axle_Op<"all_reduce", [Pure]> {
+  let summary = "the sum or the maximum of each input over all ranks, in one message";
+  let description = [{ The inputs are all f32, f64, i32 or i64, and those of a maximum hold no NaN. }];
+  let arguments = (ins Axle_Reduction:$kind, Variadic<Axle_Tensor>:$inputs);
+  let results = (outs Variadic<Axle_Tensor>:$results);
+  let assemblyFormat = "$kind $inputs attr-dict `:` functional-type($inputs, $results)";
+  let hasVerifier = 0;
+}
+
 def Axle_CheckOp : Axle_Op<"check"> {
   let summary = "fails the call with check `number` if the scalar `failed` holds; later ops may rely on it";
   let arguments = (ins I64Attr:$number, Axle_Tensor:$failed, Axle_Tensor:$value, Axle_Tensor:$bound);

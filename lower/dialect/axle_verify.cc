@@ -252,7 +252,7 @@ LogicalResult verify_function(FuncOp function, const llvm::StringMap<mlir::Type>
   llvm::StringSet<> updated;
   const auto verify_op = [&](Operation* op) -> LogicalResult {
     if (!mlir::isa<AxleDialect>(op->getDialect()) ||
-        mlir::isa<CheckOp, ExpSumOp, ExpDotOp, StripsOp, PadOp, PackOp, WordDotOp>(op)) {
+        mlir::isa<AllReduceOp, CheckOp, ExpSumOp, ExpDotOp, StripsOp, PadOp, PackOp, WordDotOp>(op)) {
       return op->emitOpError("cannot be written in a model");
     }
     if (mlir::isa<InputOp, OutputOp>(op)) {

@@ -80,6 +80,12 @@ def Tile_DistinctOp : Tile_Op<"distinct"> {
   let assemblyFormat = "$ids `` $length `to` $list `,` $places `,` $count attr-dict `:` type(operands)";
 }
 
+def Tile_AllReduceOp : Tile_Op<"all_reduce"> {
+  let summary = "an axle.all_reduce of temporaries, in place";
+  let arguments = (ins Axle_Reduction:$kind, Variadic<Tile_Buffer>:$buffers);
+  let assemblyFormat = "$kind $buffers attr-dict `:` type($buffers)";
+}
+
 def Tile_StripsOp : Tile_Op<"strips", [NoTerminator, SingleBlock, NoRegionArguments]> {
   let summary = "a loop of the launch program, as in axle.strips";
   let arguments = (ins Axle_Extent:$extent, I64Attr:$width);

@@ -358,6 +358,13 @@ void declare_buffers(tile::Builder& b, ir::FuncOp function, Weights& weights, St
     const Value buffer = tile::ArgumentOp::create(b, buffer_of(value), argument++, output.getName());
     storage[stored_value(output)].push_back({buffer, &ir::type_of(value)});
   }
+  function.walk([&](ir::AllReduceOp message) {
+    for (const auto [input, result] : llvm::zip(message.getInputs(), message.getResults())) {
+      const Value buffer = b.temporary(ir::type_of(input).dtype, ir::type_of(input).element_count());
+      storage[input].push_back({buffer, &ir::type_of(input)});
+      storage[result].push_back({buffer, &ir::type_of(input), false});
+    }
+  });
   // A chain of writes has one layout, so that it can come to have one buffer.
   for (Operation& op : llvm::reverse(*function.getBody())) {
     if (!has_pieces(&op) || !storage.contains(op.getResult(0))) continue;
@@ -474,6 +481,11 @@ void fuse_function(ir::FuncOp function, std::vector<Group>& groups, Weights& wei
     b.setInsertionPointToEnd(body_of(b, group.loop, bodies, storage));
     b.setLoc(group.effects.front().first->getLoc());
     for (Operation* op : llvm::make_first_range(group.effects)) allocate_results(b, op, storage);
+    if (auto message = mlir::dyn_cast<ir::AllReduceOp>(group.effects.front().first)) {
+      const auto buffer_of = [&](Value result) { return storage.at(result).front().buffer; };
+      tile::AllReduceOp::create(b, message.getKind(), llvm::map_to_vector(message.getResults(), buffer_of));
+      continue;
+    }
     if (group.feeds_serial_op) {
       fuse_serial_op(b, group, storage);
       continue;

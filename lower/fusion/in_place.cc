@@ -54,6 +54,9 @@ void erase_idle_writes(Operation* root) {
   });
 }
 
+// Such a temporary gets a place beside the others of its message, so no other buffer can stand in for it.
+bool is_sent(Value buffer) { return llvm::any_of(buffer.getUsers(), llvm::IsaPred<tile::AllReduceOp>); }
+
 // Whether the step is the first, or the last, to use a temporary of its own block.
 bool is_outermost_use(Operation* step, Value buffer, bool is_first) {
   auto temporary = buffer.getDefiningOp<tile::TemporaryOp>();
@@ -77,7 +80,7 @@ class CopyRemover {
     if (!read) return;
     Value from = read.getBuffer();
     const Value to = copy.getBuffer();
-    if (from == to || !from.getDefiningOp<tile::TemporaryOp>()) return;
+    if (from == to || !from.getDefiningOp<tile::TemporaryOp>() || is_sent(from)) return;
     const Uses source = uses_.lookup(from);
     Uses& target = uses_[to];
     const Step step = numbers_.lookup(copy->getParentOp());
@@ -199,7 +202,7 @@ void overwrite_temporaries(mlir::ModuleOp module) {
   for (tile::NestOp nest : nests_in(module)) {
     for (tile::WriteOp write : nest.getOps<tile::WriteOp>()) {
       Value fresh = write.getBuffer();
-      if (!is_outermost_use(nest, fresh, /*is_first=*/true)) continue;
+      if (!is_outermost_use(nest, fresh, /*is_first=*/true) || is_sent(fresh)) continue;
       for (tile::ReadOp read : nest.getOps<tile::ReadOp>()) {
         const Value old = read.getBuffer();
         const auto is_written = [&](tile::WriteOp other) { return other.getBuffer() == old; };

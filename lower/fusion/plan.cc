@@ -107,7 +107,8 @@ class Planner {
   Sources new_source() { return Sources().set(leaves_++ % Sources().size()); }
 
   Cone cone_of(Operation* op) {
-    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp, ir::StripsOp, ir::ScanOp, ir::CarryOp, ir::PackOp>(op) ||
+    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp, ir::StripsOp, ir::ScanOp, ir::CarryOp, ir::PackOp,
+                  ir::AllReduceOp>(op) ||
         is_serial(op) || has_pieces(op)) {
       return {load_cost, new_source(), 0, nullptr, mlir::isa<ir::ParamOp, ir::ConstantOp, ir::WriteOp>(op)};
     }
@@ -237,7 +238,16 @@ class Planner {
            op->getNumOperands() <= max_pieces && llvm::all_of(op->getOperands(), is_formula);
   }
 
+  void place_all_reduce(Operation* op) {
+    for (const mlir::Value input : op->getOperands()) {
+      outputs_.insert(input.getDefiningOp());
+      buffer_readers_[input.getDefiningOp()] = static_cast<int>(groups_.size());
+    }
+    add_group({}).effects.emplace_back(op, Position{});
+  }
+
   void place(Operation* op) {
+    if (mlir::isa<ir::AllReduceOp>(op)) return place_all_reduce(op);
     if (has_pieces(op)) return place_pieces(op);
     if (mlir::isa<ir::PackOp>(op)) {
       Operation* input = op->getOperand(0).getDefiningOp();
@@ -351,9 +361,19 @@ class Planner {
     return (cost - reload_cost) * std::max(repeats, 0.0) <= store_cost * size + (cost <= cheap_cost ? launch_cost : 0);
   }
 
+  // How a nest's reductions are split depends on all its extents, so one that every rank repeats keeps away from parts.
+  static bool rounds_alike_on_all_ranks(Operation* reduction, const Group& group) {
+    const auto has_part = [](const std::vector<Dim>& dims) {
+      return llvm::any_of(dims, [](const Dim& dim) { return ir::follows_shard_part(dim.extent); });
+    };
+    const bool is_part =
+        llvm::any_of(reduction->getOperands(), [&](mlir::Value x) { return has_part(ir::type_of(x).dims); });
+    return has_part(group.loops) ? is_part : !is_part || group.reductions == 0;
+  }
+
   bool fits_reduction(Operation* op, const Demand& demand) const {
     const Group& group = groups_[demand.group];
-    if (group.feeds_serial_op) return false;
+    if (group.feeds_serial_op || !rounds_alike_on_all_ranks(op, group)) return false;
     const LoopSet rows = group.rows.value_or(group.root);
     if (group.loops.size() + ir::type_of(op->getOperand(0)).dims.size() > max_loops) return false;
     if (auto dot = mlir::dyn_cast<ir::DotOp>(op); dot && group.reductions > 0) return gives_scores(dot, demand);
@@ -394,7 +414,7 @@ class Planner {
     return group.rows && !has_dot ? (*group.rows & ~loops) == 0 : loops == group.root;
   }
 
-  // The first group to read the op's buffer as words or as a carry, or -1.
+  // The first group to read the op's buffer as words, as a carry or as a message, or -1.
   int buffer_reader_of(Operation* op) const { return buffer_readers_.lookup_or(op, -1); }
 
   // Gives the demands for which the op is computed; all others read what is stored.

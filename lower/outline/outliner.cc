@@ -9,10 +9,10 @@ namespace {
 using mlir::Operation;
 using mlir::Value;
 
-bool is_launch(Operation* op) { return mlir::isa<tile::NestOp, tile::DistinctOp>(op); }
+bool is_launch(Operation* op) { return mlir::isa<tile::NestOp, tile::DistinctOp, tile::AllReduceOp>(op); }
 
 bool is_written(mlir::OpOperand& buffer) {
-  return mlir::isa<tile::WriteOp>(buffer.getOwner()) ||
+  return mlir::isa<tile::WriteOp, tile::AllReduceOp>(buffer.getOwner()) ||
          (mlir::isa<tile::DistinctOp>(buffer.getOwner()) && buffer.getOperandNumber() > 0);
 }
 
@@ -60,6 +60,10 @@ void Outliner::read_nests(mlir::ModuleOp module) {
   weights_.clear();
   for (ir::WeightOp weight : module.getOps<ir::WeightOp>()) weights_[weight.getName()] = weight;
   for (auto [program, function] : llvm::zip(module.getOps<tile::ProgramOp>(), outline_.functions)) {
+    // Sharding adds some.
+    function.extents.clear();
+    for (const auto extent : program.getExtents().getAsRange<ir::ExtentAttr>())
+      function.extents.push_back(extent.getValue());
     read_steps(*program.getBody(), outline::none, function);
   }
 }
@@ -170,7 +174,10 @@ void Outliner::read_launches(mlir::ModuleOp module, const std::string& variant) 
     function.workspace = program.getWorkspace().value_or(0);
     program.walk([&](tile::LaunchOp launch) {
       outline::Step& step = function.steps[steps_.at(launch.getLoc())];
-      step.kernel = kernels.at(launch.getKernel());
+      // The runtime has the code of an all-reduce.
+      const auto [kernel, is_new] = kernels.try_emplace(launch.getKernel(), std::ssize(outline_.kernels));
+      if (is_new) outline_.kernels.push_back({launch.getKernel().str(), 1, {}});
+      step.kernel = kernel->second;
       step.tasks = launch.getTasks();
       step.bytes = launch.getBytes();
       step.operations = launch.getOperations();

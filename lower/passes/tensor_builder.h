@@ -23,9 +23,14 @@ class TensorBuilder {
   mlir::ArrayAttr names_of(const std::vector<Dim>& dims) const;
 
   template <class Op, class... Arguments>
-  mlir::Value create(Arguments&&... arguments) {
+  Op create_op(Arguments&&... arguments) {
     return Op::create(b_, location_, std::forward<Arguments>(arguments)...);
   }
+  template <class Op, class... Arguments>
+  mlir::Value create(Arguments&&... arguments) {
+    return create_op<Op>(std::forward<Arguments>(arguments)...);
+  }
+  mlir::Operation* clone(mlir::Operation* op) { return b_.clone(*op); }
 
   // The operands have the same axes, and the result has the order of the last.
   mlir::Value map(ScalarOp op, mlir::ValueRange operands);

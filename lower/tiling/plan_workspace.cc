@@ -43,7 +43,7 @@ void plan(tile::ProgramOp program) {
     op->walk([&](tile::LaunchOp launch) {
       for (const mlir::Value argument : launch.getArguments()) {
         auto temporary = argument.getDefiningOp<tile::TemporaryOp>();
-        if (temporary && !op->isAncestor(temporary) && steps.back().insert(temporary))
+        if (temporary && !temporary.getOffset() && !op->isAncestor(temporary) && steps.back().insert(temporary))
           last_use[temporary] = std::ssize(steps) - 1;
       }
     });
@@ -89,7 +89,8 @@ void plan(tile::ProgramOp program) {
     }
   }
 
-  Extent bytes = 0;
+  // Messages have their places already.
+  Extent bytes = program.getWorkspace().value_or(0);
   for (const Slot& slot : slots) {
     for (tile::TemporaryOp temporary : slot.temporaries) temporary.setOffset(bytes);
     bytes = bytes + slot.units * AXLE_ALIGNMENT;

@@ -44,7 +44,11 @@ class CpuExecutor final : public Executor {
     using Clock = std::chrono::steady_clock;
     if (fault_.check != 0) return;
     const auto start = profiling ? Clock::now() : Clock::time_point{};
-    pool_.run(device().variant.kernels[launch.kernel], launch);
+    if (launch.kernel == AXLE_ALL_REDUCE) {
+      all_reduce(launch, nullptr);
+    } else {
+      pool_.run(device().variant.kernels[launch.kernel], launch);
+    }
     if (profiling) profile().back().seconds = std::chrono::duration<double>(Clock::now() - start).count();
   }
 

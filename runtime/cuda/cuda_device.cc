@@ -1,6 +1,7 @@
 // The cuda and cuda-emulated targets, which differ only in their driver and in what it loads.
 #include "runtime/cuda/cuda_device.h"
 
+#include <chrono>
 #include <memory>
 #include <span>
 #include <string>
@@ -95,17 +96,25 @@ class CudaExecutor final : public Executor {
 
   void enqueue(const Call& call, void* const* arguments) {
     if (profiling) refuse_during_capture();
-    const bool captured = capturing();
+    is_captured_ = capturing();
+    function_ = call.function;
+    timed_ = 0;
     launcher_.clear();
     run_program(call, arguments, reinterpret_cast<AxleFault*>(fault_.data()));
-    if (captured) {
+    flush(profile().size());
+  }
+
+  // Enqueues the launches so far, whose profile ends at `end`.
+  void flush(std::size_t end) {
+    if (is_captured_) {
       if (captured_.empty() || captured_.back().data() != workspace_.data()) captured_.push_back(workspace_);
       launcher_.launch_each();
     } else if (profiling) {
-      launcher_.launch_timed(profile());
+      launcher_.launch_timed(profile().subspan(timed_, end - timed_));
     } else {
-      launcher_.replay(call.function);
+      launcher_.replay(function_);
     }
+    launcher_.clear();
   }
 
   void grow(Buffer& buffer, i64 bytes) {
@@ -126,7 +135,17 @@ class CudaExecutor final : public Executor {
     return workspace_.data();
   }
 
-  void submit(const AxleLaunch& launch) override { launcher_.add(launch); }
+  // The launches between two messages make a graph of their own.
+  void submit(const AxleLaunch& launch) override {
+    if (launch.kernel != AXLE_ALL_REDUCE) return launcher_.add(launch);
+    flush(profile().size() - 1);
+    const auto start = std::chrono::steady_clock::now();
+    all_reduce(launch, stream_);
+    if (!profiling) return;
+    gpu_.wait(stream_);
+    profile().back().seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    timed_ = profile().size();
+  }
 
   const Gpu& gpu_;
   Stream* stream_;
@@ -136,6 +155,10 @@ class CudaExecutor final : public Executor {
   std::vector<Buffer> staging_;   // the device's side of each argument of call_host
   std::vector<void*> staged_;
   Launcher launcher_;
+  // Of the call that is being enqueued.
+  bool is_captured_ = false;
+  i64 function_ = 0;
+  std::size_t timed_ = 0;
 };
 
 // A cubin runs on its own major version, and PTX on anything later.

@@ -96,6 +96,13 @@ Result<HostTensor> conform(HostTensor tensor, const AxleTensorInfo& argument) {
   });
 }
 
+Status check_inputs(const AxleProgram& program, i64 function, const std::vector<AxleTensor>& inputs) {
+  return Status(guarded([&] {
+    check_program(&program);
+    Arguments().bind_inputs(function_at(program, function), inputs.data(), std::ssize(inputs), {});
+  }));
+}
+
 Result<std::vector<HostTensor>> make_outputs(const AxleProgram& program, i64 function,
                                              const std::vector<AxleTensor>& inputs, AxleSession* session) {
   return guarded_result([&] {

@@ -25,8 +25,10 @@ add_executable(
   refusals_test.cc
   scan_test.cc
   serial_test.cc
+  shard_test.cc
   sizes_test.cc
   state_test.cc
+  thread_job.cc
   tiled_dot_test.cc
   training_test.cc
   values_test.cc

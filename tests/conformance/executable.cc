@@ -185,8 +185,8 @@ absl::StatusOr<Executable> Executable::build(const lower::Module& module, const 
   }
   options.target = target.target;
   options.cpu_variants = target.cpu_variants;
-  Executable executable;
   if (is_foreign(target)) {
+    Executable executable;
     const auto session = ForeignSession::open(module, options, weights);
     if (!session.ok()) return session.status();
     executable.foreign_ = *session;
@@ -195,7 +195,11 @@ absl::StatusOr<Executable> Executable::build(const lower::Module& module, const 
   }
   const auto program = module.load(options);
   if (!program.ok()) return program.status();
+  return open(*program, weights);
+}
 
+absl::StatusOr<Executable> Executable::open(std::shared_ptr<const AxleProgram> program, const Weights& weights,
+                                            const AxleRanks* ranks) {
   Descriptors descriptors;
   std::vector<AxleNamedTensor> named;
   for (const auto& [name, array] : weights) {
@@ -204,14 +208,16 @@ absl::StatusOr<Executable> Executable::build(const lower::Module& module, const 
   AxleModelOptions model_options{};
   model_options.weights = named.data();
   model_options.weight_count = std::ssize(named);
-  const auto model = runtime::Model::load(**program, model_options);
+  const auto model = runtime::Model::load(*program, model_options);
   if (!model.ok()) return to_absl(model.status());
 
-  executable.program_ = *program;
+  Executable executable;
+  executable.program_ = std::move(program);
   for (const bool second : {false, true}) {
     AxleSessionOptions session_options{};
     session_options.threads = second ? 3 : 1;
     session_options.reverse_emulation = second ? 1 : 0;
+    session_options.ranks = ranks;
     auto session = runtime::Session::create(*model, session_options);
     if (!session.ok()) return to_absl(session.status());
     executable.sessions_.push_back(*std::move(session));

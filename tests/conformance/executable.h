@@ -48,6 +48,8 @@ class Executable {
   // On the emulated target, the module must also assemble for real GPUs if the toolkit is installed.
   static absl::StatusOr<Executable> build(const lower::Module& module, const Target& target,
                                           const Weights& weights = {});
+  static absl::StatusOr<Executable> open(std::shared_ptr<const AxleProgram> program, const Weights& weights,
+                                         const AxleRanks* ranks = nullptr);
 
   // Calls twice, with dirty outputs between guard bytes: first on aligned host data with one thread, then on misaligned
   // device memory with three threads or the reverse order of emulation. Both must give the same bits or the same error.

@@ -1,6 +1,8 @@
 """Gradients and training runs against PyTorch, and the application that trains."""
 
 import json
+import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,7 +16,7 @@ import torch
 import transformers
 from applications import Application
 from comparisons import Comparison, load
-from harness import BUILD, ROOT, Case
+from harness import BUILD, ROOT, Case, mpirun
 from texts import PROSE, VARIED, assert_same_tokens, reference
 from torch.nn import functional as F  # noqa: N812
 
@@ -232,6 +234,29 @@ class Train(Application):
         self.assertRegex(self.train("parts"), r"Resuming after step [1-9]")
         self.assertTrue(self.results("parts") == self.results("whole"))
         self.assertIn("has taken 3000 steps", self.train("parts"))
+
+    def test_three_ranks_follow_one_process_and_resume_after_a_kill(self):
+        # Four rows are uneven among three ranks, and the last held-back batch leaves some with none.
+        plan = ["--steps=300", "--batch=4", "--context=8", "--rate=1e-3", "--tokens=5"]
+        sharded = [*self.command("train_sharded", "start"), self.text]
+        self.train("alone", *plan)
+        printed = self.execute(*mpirun(3), *sharded, "whole", *plan, errors="replace").stdout
+        self.assertEqual(printed.count("Saved step 300"), 1)
+        for curve in ["training", "held_back"]:
+            found, expected = (json.loads(self.results(name)["run.json"])[curve] for name in ["whole", "alone"])
+            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-3)
+
+        noting_pids = ["sh", "-c", 'echo $$ > "rank$OMPI_COMM_WORLD_RANK"; exec "$@"', "sh"]
+        command = [*mpirun(3), *noting_pids, *sharded, "parts", *plan, "--save-every=0"]
+        for rank, number in [(1, signal.SIGKILL), (0, signal.SIGKILL), (2, signal.SIGINT)]:
+            with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as job:
+                next(line for line in job.stdout if re.match(rb" +[1-9]\d*0 ", line))
+                os.kill(int((self.folder / f"rank{rank}").read_text()), number)
+                rest = job.communicate()[0]
+            self.assertEqual(job.returncode, 128 + number, rest)
+            self.assertEqual(b"Saved step" in rest, number == signal.SIGINT)
+        self.assertIn("Resuming after step", self.execute(*command, errors="replace").stdout)
+        self.assertTrue(self.results("parts") == self.results("whole"))
 
     def test_bad_input_is_named_and_loses_nothing(self):
         self.train("run", "--steps=2")

@@ -105,8 +105,8 @@ struct LookupProgram {
   explicit LookupProgram(AxleTarget target)
       : entry{lookup_workspace, run_lookup, target == AXLE_REFERENCE ? this : nullptr},
         variant{variant_name(target), &entry, 2, kernels.data()},
-        program{AXLE_ABI_VERSION, "lookup", target,   2, weights.data(), 1, &forward, 5,
-                checks.data(),    1,        &variant, 0, nullptr} {}
+        program{AXLE_ABI_VERSION, "lookup", target,   2, weights.data(), 1,      &forward, 5,
+                checks.data(),    1,        &variant, 0, nullptr,        nullptr} {}
 
   AxleEntry entry;
   AxleVariant variant;
@@ -168,7 +168,8 @@ Script::Script(AxleTarget target) {
   };
   entry_ = {[](const i64*) { return i64{0}; }, run, this};
   variant = {variant_name(target), &entry_, 1, &kernel};
-  program = {AXLE_ABI_VERSION, "script", target, 0, nullptr, 1, &nothing, 5, checks.data(), 1, &variant, 0, nullptr};
+  program = {AXLE_ABI_VERSION, "script", target,   0, nullptr, 1,      &nothing, 5,
+             checks.data(),    1,        &variant, 0, nullptr, nullptr};
 }
 
 Session Script::session(const AxleSessionOptions& options) const {

@@ -22,6 +22,12 @@ STRUCT_CODES = {"F64": "d", "F32": "f", "I64": "q", "I32": "i", "BOOL": "?", "BF
 SCALE = {"scale": ("F32", [3], [1, 10, 100])}
 
 
+def mpirun(ranks):
+    """The first words of a job on this machine alone, which may have fewer cores. It is ended if it hangs."""
+    options = "--allow-run-as-root --oversubscribe --timeout 300 --mca pml ob1 --mca btl self,vader"
+    return ["mpirun", *options.split(), "-n", str(ranks)]
+
+
 def pack(dtype, values):
     return struct.pack(f"<{len(values)}{STRUCT_CODES[dtype]}", *values)
 

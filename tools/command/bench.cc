@@ -13,6 +13,7 @@
 #include "tools/command/failure.h"
 #include "tools/command/model.h"
 #include "tools/command/random_data.h"
+#include "tools/command/ranks.h"
 #include "tools/command/signature.h"
 
 namespace axle::command {
@@ -23,6 +24,7 @@ using Json = nlohmann::ordered_json;
 
 // A call, with its arguments where the kernels run.
 struct Workload {
+  const Ranks& ranks;
   runtime::Session session;
   std::string variant;
   i64 function;
@@ -50,15 +52,16 @@ bool has_cursor(const AxleProgram& program) {
   });
 }
 
-Workload make_workload(const AxleProgram& program, const Flags& flags, const runtime::HostTensors& given,
-                       bool spread_indices) {
+Workload make_workload(const AxleProgram& program, const Flags& flags, const Ranks& ranks,
+                       const runtime::HostTensors& given, bool spread_indices) {
   const i64 function = choose_function(program, flags);
   const AxleFunctionInfo& info = program.functions[function];
   RandomData random(program, flags.seed, spread_indices);
   std::vector<runtime::HostTensor> host = order_inputs(info, random.complete_inputs(info, given));
+  ranks.share_out(function, host);
   const runtime::Model model =
-      load_model(program, flags, flags.weights.empty() ? random.make_params() : runtime::HostTensors());
-  runtime::Session session = open_session(model, flags);
+      load_model(program, flags, flags.weights.empty() ? random.make_params() : runtime::HostTensors(), ranks.get());
+  runtime::Session session = open_session(model, flags, ranks.get());
   renew_outputs(program, function, session, host);
   std::vector<AxleTensor> arguments = views_of(host);
   for (std::size_t i = 0; i < host.size(); ++i) {
@@ -66,7 +69,8 @@ Workload make_workload(const AxleProgram& program, const Flags& flags, const run
     require(runtime::Status(axle_device_allocate(session.get(), bytes, &arguments[i].data)));
     require(runtime::Status(axle_copy_to_device(session.get(), arguments[i].data, host[i].data.data(), bytes)));
   }
-  return {std::move(session),
+  return {ranks,
+          std::move(session),
           axle_model_variant(model.get()),
           function,
           std::move(host),
@@ -75,11 +79,11 @@ Workload make_workload(const AxleProgram& program, const Flags& flags, const run
 }
 
 // The check table does not say how an index is computed from an input, so random ones can fail where zeros pass.
-Workload working_workload(const AxleProgram& program, const Flags& flags) {
+Workload working_workload(const AxleProgram& program, const Flags& flags, const Ranks& ranks) {
   const runtime::HostTensors given = read_inputs(program.functions[choose_function(program, flags)], flags);
   runtime::Status status;
   for (const bool spread_indices : {true, false}) {
-    Workload workload = make_workload(program, flags, given, spread_indices);
+    Workload workload = make_workload(program, flags, ranks, given, spread_indices);
     status = workload.call();
     if (status.ok()) return workload;
     if (status.kind() != AXLE_INDEX_OUT_OF_RANGE) break;
@@ -93,15 +97,16 @@ double median(std::vector<double> values) {
 }
 
 // Runs `step` --repeat times, or else at least thrice and until the time is used.
-void repeat(const Flags& flags, std::chrono::milliseconds budget, const auto& step) {
+void repeat(const Flags& flags, const Ranks& ranks, std::chrono::milliseconds budget, const auto& step) {
   constexpr i64 most = 100'000;
   const Clock::time_point deadline = Clock::now() + budget;
-  for (i64 i = 0; flags.repeat ? i < *flags.repeat : i < 3 || (i < most && Clock::now() < deadline); ++i) step();
+  for (i64 i = 0; ranks.agree(flags.repeat ? i < *flags.repeat : i < 3 || (i < most && Clock::now() < deadline)); ++i)
+    step();
 }
 
 std::vector<double> time_calls(Workload& workload, const Flags& flags) {
   std::vector<double> milliseconds;
-  repeat(flags, std::chrono::milliseconds(500), [&] {
+  repeat(flags, workload.ranks, std::chrono::milliseconds(500), [&] {
     workload.prepare();
     const Clock::time_point start = Clock::now();
     require(workload.call());
@@ -115,7 +120,7 @@ std::vector<AxleLaunchProfile> profile_launches(Workload& workload, const Flags&
   require(workload.session.set_profiling(true));
   std::vector<AxleLaunchProfile> launches;
   std::vector<std::vector<double>> seconds(workload.session.last_call().launches);
-  repeat(flags, std::chrono::milliseconds(100), [&] {
+  repeat(flags, workload.ranks, std::chrono::milliseconds(100), [&] {
     workload.prepare();
     require(workload.call());
     const AxleCallReport report = workload.session.last_call();
@@ -182,8 +187,8 @@ Json profile_of(const Json& launches) {
   return profile;
 }
 
-Json measure(const AxleProgram& program, const Flags& flags) {
-  Workload workload = working_workload(program, flags);
+Json measure(const AxleProgram& program, const Flags& flags, const Ranks& ranks) {
+  Workload workload = working_workload(program, flags, ranks);
   const std::vector<double> milliseconds = time_calls(workload, flags);
   const AxleCallReport call = workload.session.last_call();
   const i64 threads = axle_session_threads(workload.session.get());
@@ -244,7 +249,10 @@ void print_report(const Json& report) {
 }  // namespace
 
 void bench(const Flags& flags) {
-  const Json report = measure(*load_program(flags), flags);
+  const std::shared_ptr<const AxleProgram> program = load_program(flags);
+  const Ranks ranks(*program);
+  const Json report = measure(*program, flags, ranks);
+  if (!ranks.is_first()) return;
   if (!flags.json) return print_report(report);
   // A source file's name need not be UTF-8.
   std::cout << report.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';

@@ -100,7 +100,8 @@ std::vector<AxleTensor> views_of(std::span<const HostTensor> tensors) {
   return views;
 }
 
-runtime::Model load_model(const AxleProgram& program, const Flags& flags, const HostTensors& weights) {
+runtime::Model load_model(const AxleProgram& program, const Flags& flags, const HostTensors& weights,
+                          const AxleRanks* ranks) {
   std::vector<AxleNamedTensor> named;
   for (const auto& [name, tensor] : weights) named.push_back({name.c_str(), tensor.tensor()});
   AxleModelOptions options{};
@@ -108,6 +109,7 @@ runtime::Model load_model(const AxleProgram& program, const Flags& flags, const 
   options.weights = named.data();
   options.weight_count = std::ssize(named);
   options.seed = flags.seed;
+  if (ranks != nullptr) options.cuda_device = ranks->cuda_device;
   options.threads = flags.threads;
   std::vector<const char*> allowed;
   allowed.reserve(flags.allow_missing.size());
@@ -122,8 +124,9 @@ runtime::Model load_model(const AxleProgram& program, const Flags& flags, const 
   return value_of(std::move(model));
 }
 
-runtime::Session open_session(const runtime::Model& model, const Flags& flags) {
+runtime::Session open_session(const runtime::Model& model, const Flags& flags, const AxleRanks* ranks) {
   AxleSessionOptions options{};
+  options.ranks = ranks;
   options.threads = flags.threads;
   return value_of(runtime::Session::create(model, options));
 }

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include <axle/ranks.h>
 #include <axle/runtime/session.h>
 #include <axle/runtime/tensor_file.h>
 
@@ -27,7 +28,8 @@ void renew_outputs(const AxleProgram& program, i64 function, const runtime::Sess
 std::vector<AxleTensor> views_of(std::span<const runtime::HostTensor> tensors);
 
 // The params come from `weights` and from --weights.
-runtime::Model load_model(const AxleProgram& program, const Flags& flags, const runtime::HostTensors& weights = {});
-runtime::Session open_session(const runtime::Model& model, const Flags& flags);
+runtime::Model load_model(const AxleProgram& program, const Flags& flags, const runtime::HostTensors& weights = {},
+                          const AxleRanks* ranks = nullptr);
+runtime::Session open_session(const runtime::Model& model, const Flags& flags, const AxleRanks* ranks = nullptr);
 
 }  // namespace axle::command

@@ -25,6 +25,7 @@ struct Flags {
   std::optional<AxleTarget> target;
   std::optional<DType> precision;
   std::vector<std::string> cpu_variants;
+  std::string shard;
   std::int64_t threads = 0;
   bool verify_each = false;
   bool time_passes = false;

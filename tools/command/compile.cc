@@ -5,6 +5,7 @@
 #include "tools/command/failure.h"
 #include "tools/command/header.h"
 #include "tools/command/model.h"
+#include "tools/command/ranks.h"
 #include "tools/command/system.h"
 
 namespace axle::command {
@@ -60,8 +61,10 @@ void compile(const Flags& flags) {
   if (error) fail("cannot create the folder ", flags.out, ": ", error.message());
   const std::string name = module.signature().name;
   write_file(out / (name + ".o"), object);
-  write_file(out / (name + ".h"), generate_header(module.signature(), options.target));
+  write_file(out / (name + ".h"), generate_header(*value_of(module.signature(options)), options.target));
   if (!flags.no_runtime) copy_runtime(out);
+  if (!flags.no_runtime && !flags.shard.empty() && fs::exists(mpi_library()))
+    write_file(out / mpi_library().filename(), read_file(mpi_library()));
   if (flags.shared) link_library(out, name);
   if (!flags.depfile.empty()) write_depfile(flags, out / (name + ".o"));
 }

@@ -49,7 +49,8 @@ void dump_html(const Flags& flags, const lower::Options& options) {
 
 void check(const Flags& flags) {
   const lower::Module module = read_module(flags);
-  const AxleProgram& program = module.signature();
+  const auto signature = value_of(module.signature(compiler_options(flags)));
+  const AxleProgram& program = *signature;
   std::cout << "model " << program.name << '\n';
   for (const AxleTensorInfo& weight : named_weights_of(program)) {
     std::cout << "  " << role_of(weight) << ' ' << describe(weight) << '\n';

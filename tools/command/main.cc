@@ -46,6 +46,7 @@ CLI::App& add_subcommand(CLI::App& parent, Flags& flags, const std::string& name
   add_choice(app, "--precision", flags.precision,
              {{"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}, {"int8", DType::i8}},
              "Of read-only matrices and the operands of dots; f32 by default");
+  app.add_option("--shard", flags.shard, "The axis of the inputs that is split across the ranks of an MPI job");
   app.add_option("--threads", flags.threads, "CPU threads; by default all that this process may use")
       ->check(CLI::Range(0, 1024));
   app.add_flag("--verify-each", flags.verify_each, "Verify the IR after every pass");
@@ -126,7 +127,8 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     std::cerr << "axle: out of memory\n";
   } catch (const std::exception& error) {
-    std::cerr << "axle: " << error.what() << '\n';
+    // In one piece, since the ranks of a job share the stream.
+    std::cerr << absl::StrCat("axle: ", error.what(), "\n");
   }
   return 1;
 }

@@ -89,6 +89,8 @@ const AxleProgram& open_program(const Flags& flags) {
   if (flags.target && *flags.target != program->target) {
     fail(file, " was compiled for ", target_names[program->target], ", not ", target_names[*flags.target]);
   }
+  if (!flags.shard.empty() && (program->sharding == nullptr || flags.shard != program->sharding->axis))
+    fail(file, " was not compiled with --shard=", flags.shard);
   require_name(*program, flags);
   return *program;
 }
@@ -127,6 +129,7 @@ lower::Options compiler_options(const Flags& flags) {
     if (std::ranges::count(flags.cpu_variants, variant) > 0) options.cpu_variants.push_back(variant);
   }
   options.precision = flags.precision.value_or(DType::f32);
+  options.shard = flags.shard;
   options.verify_each = flags.verify_each;
   options.time_passes = flags.time_passes;
   return options;

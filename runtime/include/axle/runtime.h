@@ -107,6 +107,8 @@ typedef struct AxleSessionOptions {
   AxlePool pool;             /* if `run` is set, the session starts no thread, and `count` is at most `threads` */
   void* cuda_stream;         /* a CUstream or cudaStream_t; null is the default stream */
   int64_t reverse_emulation; /* cuda-emulated: run threads and blocks last to first */
+  const struct AxleRanks*
+      ranks; /* for a sharded model, and no other; see <axle/ranks.h>. It must outlive the session */
 } AxleSessionOptions;
 
 /* `options` may be null. */

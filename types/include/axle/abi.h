@@ -142,6 +142,12 @@ typedef struct AxleFault {
   int64_t bound; /* the extent that it had to be below */
 } AxleFault;
 
+/* A launch of this kernel combines a buffer with those of all other ranks, in place. Its arguments are the address, the
+ * number of elements, their AxleDType and an AxleCombine. */
+#define AXLE_ALL_REDUCE (-1)
+
+typedef enum AxleCombine { AXLE_SUM, AXLE_MAX } AxleCombine;
+
 /* One launch. Tasks are independent, and how they are shared out changes no result. */
 typedef struct AxleLaunch {
   int64_t kernel;           /* position in AxleVariant.kernels */
@@ -218,6 +224,20 @@ typedef struct AxleImage {
   int64_t size;
 } AxleImage;
 
+/* The sharded axis in one function. The first three are among its dynamic extents, or -1 if no input has the axis. */
+typedef struct AxleShard {
+  int64_t part;  /* this rank's extent, which its arguments have */
+  int64_t start; /* the sum of the parts of the ranks before it */
+  int64_t whole; /* the sum of all parts; -1 if that is static */
+  int64_t size;  /* the static sum, or its bound */
+} AxleShard;
+
+typedef struct AxleSharding {
+  const char* axis;
+  int64_t fingerprint;        /* equal for programs that can be ranks of one job */
+  const AxleShard* functions; /* one for each */
+} AxleSharding;
+
 typedef struct AxleProgram {
   int64_t abi_version;
   const char* name;
@@ -231,7 +251,8 @@ typedef struct AxleProgram {
   int64_t variant_count;
   const AxleVariant* variants; /* the fastest first */
   int64_t image_count;
-  const AxleImage* images; /* AXLE_CUDA only; cubins first */
+  const AxleImage* images;      /* AXLE_CUDA only; cubins first */
+  const AxleSharding* sharding; /* null unless it was compiled with --shard */
 } AxleProgram;
 
 #endif /* AXLE_ABI_H */

@@ -48,6 +48,9 @@ Result<HostTensor> convert(HostTensor tensor, DType dtype, const std::string& na
 // transposes it. The call checks the extents.
 Result<HostTensor> conform(HostTensor tensor, const AxleTensorInfo& argument);
 
+// Checks the types and extents of a function's inputs, as a call would.
+Status check_inputs(const AxleProgram& program, i64 function, const std::vector<AxleTensor>& inputs);
+
 // Zeroed outputs of a function, with their axis names and the extents that these inputs give them. Extents that
 // depend on state need the session, which must be idle.
 Result<std::vector<HostTensor>> make_outputs(const AxleProgram& program, i64 function,
