@@ -76,9 +76,14 @@ class Splitter {
     if (machine_.is_gpu() || sums_blocks(nest)) return;
     const Extent depth = nest.points(nest.folds.front().axes);
     const Extent results = nest.points(nest.grid);
+    const std::optional<Contraction> dot = as_contraction(nest);
+    // The depth of a convolution counts each element of its image many times.
+    if (dot && std::popcount(dot->depth) > 1 && dot->columns != 0 &&
+        is_packed_weight(nest, dot->right, lane_axis(nest, *dot))) {
+      return;
+    }
     // Where the depth is outermost, as in a weight's gradient, a part also finds its rows where earlier tasks left
     // them.
-    const std::optional<Contraction> dot = as_contraction(nest);
     const bool is_outermost = dot && lies_along(nest, dot->left, dot->rows);
     const tile::NestOp needy =
         choose_at_call(nest.op, {{small_result, results}, {depth, (is_outermost ? 4 : 16) * deep_chunk}}).first;

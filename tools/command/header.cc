@@ -150,8 +150,16 @@ std::vector<std::string> extent_parameters(const AxleFunctionInfo& function) {
 std::string c_function(const Wrapper& wrapper) {
   const std::vector<std::string> dynamic = extent_parameters(wrapper.function);
   std::vector<std::string> parameters = {"AxleSession* session"};
-  for (const std::string& name : dynamic) {
-    if (!name.empty()) parameters.push_back("int64_t " + name);
+  const auto add_extent = [&](i64 position) {
+    const std::string parameter = "int64_t " + dynamic[position];
+    if (!dynamic[position].empty() && !std::ranges::contains(parameters, parameter)) parameters.push_back(parameter);
+  };
+  for (i64 position = 0; position < wrapper.function.dynamic_count; ++position) add_extent(position);
+  // Computed extents follow in the order of their axes, whatever that of their formulas.
+  for (const AxleTensorInfo& argument : arguments_of(wrapper.function)) {
+    for (const AxleAxisInfo& axis : axes_of(argument)) {
+      if (axis.dynamic >= 0) add_extent(axis.dynamic);
+    }
   }
   std::string body;
   std::vector<std::string> tensors;
