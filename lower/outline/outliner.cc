@@ -27,7 +27,7 @@ outline::Loop describe(tile::AxisOp axis) {
     }
     return "parallel";
   };
-  return {axis.getName().str(), axis.getChunk().value_or(axis.getExtent()), role()};
+  return {axis.getName().str(), Extent::min(axis.getChunk().value_or(axis.getExtent()), axis.getExtent()), role()};
 }
 
 // A temporary has no type, but the loops along which it is written say what it holds.

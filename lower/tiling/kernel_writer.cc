@@ -24,6 +24,19 @@ using mlir::Value;
 constexpr std::int64_t least_prefetched_bytes = 1 << 20;
 constexpr std::int64_t cache_line_bytes = 64;
 
+// Overlapping windows read an element many times, but it comes from memory once.
+Extent distinct_bytes(const Nest& nest, const Access& access) {
+  const Extent bytes = nest.bytes_of(access);
+  Extent span = 1;
+  for (const auto [term, index] : llvm::enumerate(access.indices())) {
+    auto axis = index.getDefiningOp<tile::AxisOp>();
+    if (!axis) return bytes;
+    span = span + Extent::excess(axis.getExtent(), 1) * access.stride(term);
+  }
+  span = span * size_of(tile::dtype_of(access.buffer()));
+  return span.bound() < bytes.bound() ? span : bytes;
+}
+
 // All sums of an exp_sum share each exponential, however many axes their factors add.
 Extent operations_of(const Nest& nest, Operation* op) {
   auto fold = mlir::dyn_cast<tile::FoldOp>(op);
@@ -39,7 +52,7 @@ Extent operations_of(const Nest& nest, Operation* op) {
 // The least traffic and arithmetic of a nest, from which the runtime judges whether threads will pay.
 std::pair<Extent, Extent> bytes_and_operations(const Nest& nest) {
   Extent bytes = 0;
-  for (const Access& access : nest.accesses) bytes = bytes + nest.bytes_of(access);
+  for (const Access& access : nest.accesses) bytes = bytes + distinct_bytes(nest, access);
   Extent operations = 0;
   for (mlir::Operation& op : *tile::NestOp(nest.op).getBody()) {
     if (mlir::isa<tile::ReadOp, tile::WriteOp>(op) && !Access(&op).is_scattered()) continue;

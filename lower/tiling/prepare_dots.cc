@@ -90,6 +90,8 @@ class Preparer {
 
   void choose_variants() {
     if (!contraction_.fold) return;
+    // Profiles name the kernel after its dot, and not after the last op of its epilogue.
+    nest_.op->setLoc(contraction_.fold->getLoc());
     if (sums_blocks(nest_)) return nest_.op.setFat(true);
     const bool has_tiles = contraction_.depth != 0 && contraction_.rows != 0 && contraction_.columns != 0 &&
                            (!chain_ || (std::has_single_bit(chain_->keys) && (chain_->keys & ~contraction_.rows) == 0));

@@ -194,6 +194,18 @@ TEST(Structure, AttentionCountsTwoProductsAndOneExponentialForEachScore) {
   EXPECT_LT(operations, 512 * 512 * 5 * 64);
 }
 
+TEST(Structure, AConvolutionHasTheLineOfItsDotAndCountsItsInputOnce) {
+  const unsigned line = __LINE__ + 3;
+  const Module module = traced([](Builder b) {
+    const Value taps = window(b.input("x", DType::f32, {{"time", 100'000}}), "time", Dim{"tap", 9});
+    const Value y = dot(taps, b.input("filter", DType::f32, {{"tap", 9}}), "tap");
+    b.output("y", tanh(y));
+  });
+  const outline::Step step = checked(module.outline({Stage::tiles}, {})).functions.at(0).steps.at(0);
+  EXPECT_EQ(step.place.line, line);
+  EXPECT_EQ(step.bytes.bound(), 4 * (100'000 + 9 + 99'992));
+}
+
 TEST_P(Structures, ALinearLayersLogitsAreNeverStored) {
   for (const double smoothing : {0.0, 0.1}) {
     const Structure structure = structure_of([=](Builder b) {

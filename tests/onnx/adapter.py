@@ -13,7 +13,11 @@ import re
 import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-from value import DTYPES, OutOfScopeError, Value, all_dims, axes, constant, maximum, minimum, where
+from value import DTYPES, Value, all_dims, axes, constant, maximum, minimum, where
+
+
+class OutOfScopeError(Exception):
+    """The case needs something that Axle does not have."""
 
 
 class Static:

@@ -150,11 +150,28 @@ class Tracer {
       Request request = {b_, message, {}};
       for (const json& number : message.at("x")) request.x.push_back(values_.at(number));
       if (message["op"] == "end") return request.x;
-      hand_over({ops.at(message["op"])(request)});
+      hand_over(message["op"] == "scan" ? serve_scan(request) : Values{ops.at(message["op"])(request)});
     }
   }
 
  private:
+  // The other end gets the body's arguments, and records the body.
+  Values serve_scan(const Request& r) {
+    const auto apart = [count = r.integer("carries")](const Values& all) {
+      return std::pair(Values(all.begin(), all.begin() + count), Values(all.begin() + count, all.end()));
+    };
+    const auto joined = [](Values first, const Values& second) {
+      first.insert(first.end(), second.begin(), second.end());
+      return first;
+    };
+    const auto [firsts, xs] = apart(r.x);
+    const auto [lasts, ys] = scan(r.axes[0], firsts, xs, [&](const Values& carries, const Values& steps) {
+      hand_over(joined(carries, steps));
+      return apart(serve());
+    });
+    return joined(lasts, ys);
+  }
+
   void hand_over(const Values& values) {
     json reply = json::array();
     for (const Value value : values) {

@@ -13,7 +13,6 @@ UNSUPPORTED = {
 
 # How many cases are out of scope for each reason.
 OUT_OF_SCOPE = {
-    "scan": 103,
     "floats of 8 or 4 bits": 96,
     "int16, or uint16 and wider": 89,
     "integers of 4 or 2 bits": 68,

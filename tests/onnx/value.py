@@ -29,10 +29,6 @@ class AxleError(Exception):
     """Axle refused a model, failed a call, or crashed."""
 
 
-class OutOfScopeError(Exception):
-    """The case needs something that Axle does not have."""
-
-
 class Bridge:
     current = None
 
@@ -99,8 +95,6 @@ def receive_values():
 
 
 def request(op, *operands, **arguments):
-    if op == "scan":
-        raise OutOfScopeError(op)
     Bridge.current.send({"op": op, "x": [x.number for x in operands], **arguments})
 
 
