@@ -1,7 +1,7 @@
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
 set(traced "")
-foreach(source IN ITEMS small.cc awkward.cc counter.cc exchange.cc learner.cc ${PROJECT_SOURCE_DIR}/examples/bigram.cc)
+foreach(source IN ITEMS small.cc awkward.cc counter.cc exchange.cc learner.cc recurrent.cc ${PROJECT_SOURCE_DIR}/examples/bigram.cc)
   cmake_path(ABSOLUTE_PATH source)
   cmake_path(GET source STEM name)
   add_custom_command(OUTPUT ${name}.mlir COMMAND axle dump ${source} > ${name}.mlir DEPENDS axle ${source} VERBATIM)

@@ -6,8 +6,9 @@ import unittest
 from html.parser import HTMLParser
 from urllib.parse import urlencode
 
-from harness import AWKWARD, BIGRAM, SMALL, Case
+from harness import AWKWARD, BIGRAM, BUILD, SMALL, Case
 
+RECURRENT = BUILD / "tests/tools/recurrent.mlir"
 MARKUP = "</script><!--<img src=x onerror=alert(1)>&amp;{{data}}"
 
 
@@ -35,6 +36,11 @@ class Dot(Case):
                 for _ in edges:
                     reached |= {head for tail, head in edges if tail in reached}
                 self.assertIn("output loss", reached)
+
+    def test_a_loop_is_a_box(self):
+        for stage, title in [("axle", "scan along time"), ("tiles", "for each of up_to(time, 100)")]:
+            texts, _ = self.draw(RECURRENT, f"--stage={stage}")
+            self.assertTrue(any(lines[0].startswith(title) for lines in texts), texts)
 
     def test_names_stay_text(self):
         texts, _ = self.draw(AWKWARD, "--function=reset")
@@ -108,6 +114,16 @@ class Page(Case):
                     figures[:4], [report["kernels"], *work, report["workspace_bytes"]], strict=True
                 ):
                     self.assertAlmostEqual(found, wanted, delta=wanted / 200, msg=shown)
+
+    def test_a_loop_counts_each_round(self):
+        self.dump(RECURRENT)
+        self.write_npy("x.npy", "F32", [7, 8], [0] * 56)
+        report = json.loads(self.axle("bench", RECURRENT, "--inputs=x=x.npy", "--json", "--repeat=1"))
+        self.assertIn(7, [group["launches"] for group in report["profile"]])
+        page = self.browse(**{"extent.time": 7})
+        self.assertRegex(page("header", "#totals")[0], f"^{report['kernels']} launches")
+        self.assertRegex(" ".join(page("#launches", "row")), r"for each of \|time\|.*kernel_\d+ \u00d77 .*tanh")
+        self.assertTrue(any("window" in row for row in page("#graph", "row")))
 
     def test_names_and_sources_stay_text(self):
         self.write("model.cc", f"// {MARKUP}\n" * 20)
