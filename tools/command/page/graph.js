@@ -1,7 +1,10 @@
 // The ops from top to bottom. A result runs down a track of its own to the ops that use it.
 
 const trackWidth = 11;
-const mostTracks = 10;
+const mostTracks = 12;
+// The others are kept for results whose last use is at most `near` rows away.
+const mostLongTracks = 7;
+const near = 10;
 // A result whose next use is more rows away gives up its track. That use then has a stub, and names its operand.
 const longestTrack = 48;
 
@@ -41,7 +44,8 @@ class GraphPane {
       const passing = [...tracks];
       let own = 0;
       while (tracks[own]) ++own;
-      const leaves = own < mostTracks - 1 && goesOn(op);
+      const isBrief = rows.get(op).uses.every(use => use <= row + near);
+      const leaves = own < (isBrief ? mostTracks : mostLongTracks) && goesOn(op);
       if (leaves) tracks[own] = op;
       return {joins, passing, own, leaves};
     });

@@ -1,4 +1,4 @@
-// One function of the outline (lower/outline/outline.h), with objects in place of positions and links in both directions.
+// One function of the outline (lower/outline/outline.h), with objects in place of positions, linked both ways.
 
 const outline = JSON.parse(document.getElementById("data").textContent);
 

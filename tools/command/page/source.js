@@ -11,7 +11,8 @@ class SourcePane {
     const {program, related} = view;
     this.launches = Map.groupBy(program.launches.filter(launch => launch.runs > 0), launch => launch.line);
     this.traced = new Set(program.ops.map(op => op.line));
-    const labels = files.map(file => file.name + ([...related.lines].some(line => files[line.file] === file) ? " •" : ""));
+    const marked = new Set([...related.lines].map(line => files[line.file]));
+    const labels = files.map(file => file.name + (marked.has(file) ? " •" : ""));
     setChildren(this.tabs, tabs(labels, this.file?.number, number => {
       this.file = files[number];
       this.show();
