@@ -1,12 +1,9 @@
 // The ops from top to bottom. A result runs down a track of its own to the ops that use it.
 
 const trackWidth = 11;
-const mostTracks = 12;
-// The others are kept for results whose last use is at most `near` rows away.
-const mostLongTracks = 7;
-const near = 10;
 // A result whose next use is more rows away gives up its track. That use then has a stub, and names its operand.
-const longestTrack = 48;
+// The outer tracks stay free for short edges.
+const reachOf = track => track < 7 ? 48 : track < 12 ? 10 : 0;
 
 const lookOf = op => op.has_body ? "body" :
   {input: "argument", output: "argument", param: "weight", state: "weight", update: "weight"}[op.name] ?? "plain";
@@ -38,14 +35,13 @@ class GraphPane {
     const tracks = [];
     this.layout = this.ops.map((op, row) => {
       const {operands} = rows.get(op);
-      const goesOn = other => rows.get(other).uses.some(use => use > row && use <= row + longestTrack);
+      const goesOn = (other, track) => rows.get(other).uses.some(use => use > row && use <= row + reachOf(track));
       const joins = [...operands].map(operand => ({op: operand, track: tracks.indexOf(operand)}));
-      for (const {op: operand, track} of joins) if (track >= 0 && !goesOn(operand)) tracks[track] = null;
+      for (const {op: operand, track} of joins) if (track >= 0 && !goesOn(operand, track)) tracks[track] = null;
       const passing = [...tracks];
       let own = 0;
       while (tracks[own]) ++own;
-      const isBrief = rows.get(op).uses.every(use => use <= row + near);
-      const leaves = own < (isBrief ? mostTracks : mostLongTracks) && goesOn(op);
+      const leaves = goesOn(op, own);
       if (leaves) tracks[own] = op;
       return {joins, passing, own, leaves};
     });
