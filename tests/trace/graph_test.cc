@@ -88,7 +88,7 @@ TEST(Graph, PrintsLinesAndEscapesWeightNames) {
 }
 
 TEST(Graph, ALayersUpdateHasTheUsersLine) {
-  const int line = __LINE__ + 2;
+  const unsigned line = __LINE__ + 1;
   const auto body = [](Builder b) { nn::write_cache(b, "cache", b.input<f32>("x", token = 2), token, batch = 4, 0); };
   EXPECT_EQ(graph_of(body).functions.at(0).updates.at(0).source.line, line);
 }
