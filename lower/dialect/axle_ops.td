@@ -263,8 +263,8 @@ def Axle_CarryOp : Axle_ScanVariableOp<"carry"> {
 def Axle_NextOp : Axle_Op<"next", [Pure, Terminator, HasParent<"ScanOp">, AttrSizedOperandSegments]> {
   let arguments = (ins Variadic<Axle_Tensor>:$carries, Variadic<Axle_Tensor>:$nexts, Variadic<Axle_Tensor>:$stacked);
   let assemblyFormat = [{
-    `[` $carries `]` `=` `[` $nexts `]` `stack` `[` $stacked `]` attr-dict `:`
-    `[` type($carries) `]` `[` type($nexts) `]` `[` type($stacked) `]`
+    (`carry` $carries^ `:` qualified(type($carries)) `as` $nexts `:` qualified(type($nexts)))?
+    (`stack` $stacked^ `:` qualified(type($stacked)))? attr-dict
   }];
   let hasVerifier = 0;
 }
