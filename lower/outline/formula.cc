@@ -79,7 +79,8 @@ class Speller {
     std::string name = axis.getName().str();
     while (!axes_.insert(name).second) name += "'";
     text_ += "for " + name + " < " + axis.getExtent().to_string();
-    if (axis.getPart()) text_ += ", in run " + of(axis.getPart()).text + " of " + axis.getChunk()->to_string();
+    if (const auto chunk = axis.getChunk(); chunk && axis.getPart())
+      text_ += ", in run " + of(axis.getPart()).text + " of " + chunk->to_string();
     if (axis.getLimit()) text_ += ", below " + of(axis.getLimit()).text;
     text_ += "\n";
     known_[axis] = {name};

@@ -35,8 +35,8 @@ class Outliner {
 
   void read_ops(mlir::Block& block, int parent, outline::Function& function);
   void read_steps(mlir::Block& block, int parent, outline::Function& function);
-  outline::Step read_launch(mlir::Operation* op, outline::Function& function);
-  int buffer_number(mlir::Value buffer, outline::Function& function);
+  outline::Step read_launch(mlir::Operation* nest, outline::Function& function);
+  int buffer_number(mlir::Value value, outline::Function& function);
 
   outline::Outline outline_;
   int marks_ = 0;

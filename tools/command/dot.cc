@@ -39,7 +39,7 @@ std::string amount(const Extent& extent, std::string_view unit) {
   constexpr std::array prefixes = {"", "k", "M", "G", "T", "P", "E"};
   auto value = static_cast<double>(extent.bound());
   std::size_t prefix = 0;
-  for (; value >= 999.5; value /= 1000) ++prefix;
+  for (; value >= 999.5; ++prefix) value /= 1000;
   return absl::StrFormat("%s%.3g %s%s", extent.is_static() ? "" : "up to ", value, prefixes[prefix], std::string(unit));
 }
 
