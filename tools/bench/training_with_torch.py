@@ -29,15 +29,21 @@ def gpt_loss(sizes: dict[str, int], params: dict[str, Any], ids: Any, targets: A
     return functional.cross_entropy(logits, targets.flatten())
 
 
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def fused_lstm(*arguments: Any, **options: Any) -> Any:
+    """The function behind torch.nn.LSTM, which torch.compile likewise leaves alone."""
+    return torch.lstm(*arguments, **options)
+
+
 def lstm_loss(sizes: dict[str, int], params: dict[str, Any], ids: Any, targets: Any) -> Any:
-    """Calls the fused function behind torch.nn.LSTM, with tokens outermost as it prefers."""
+    """With tokens outermost, as the fused function prefers."""
     layers = sizes["num_layers"]
     kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
     weights = [params[f"lstm.{kind}_l{layer}"] for layer in range(layers) for kind in kinds]
     x = functional.embedding(ids.T, params["embedding.weight"])
     zeros = x.new_zeros(layers, *x.shape[1:])
     options = {"dropout": 0.0, "train": True, "bidirectional": False, "batch_first": False}
-    x, _, _ = torch.lstm(x, (zeros, zeros), weights, has_biases=True, num_layers=layers, **options)
+    x, _, _ = fused_lstm(x, (zeros, zeros), weights, has_biases=True, num_layers=layers, **options)
     logits = functional.linear(x.flatten(0, 1), params["head.weight"], params["head.bias"])
     return functional.cross_entropy(logits, targets.T.flatten())
 
@@ -87,4 +93,4 @@ def eager(job: Job) -> Contender:
 
 def compiled(job: Job) -> Contender:
     let_inductor_vectorise()
-    return training(job, partial(torch.compile, fullgraph=True, dynamic=False), replayed)
+    return training(job, partial(torch.compile, fullgraph=job.row.model != "lstm", dynamic=False), replayed)
