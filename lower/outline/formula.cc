@@ -1,5 +1,8 @@
 // Spells nests, and the scalars of launch programs, the way that people write formulas.
+#include <llvm/ADT/SmallVectorExtras.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringSet.h>
+#include <llvm/ADT/TypeSwitch.h>
 #include <llvm/Support/Format.h>
 
 #include "lower/outline/outliner.h"

@@ -1,5 +1,9 @@
 // The part of an outline that comes from the axle dialect. It reads ops by their attributes and regions, so a new op
 // needs nothing here.
+#include <llvm/ADT/SmallVectorExtras.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/TypeSwitch.h>
+#include <llvm/Support/Format.h>
 #include <llvm/Support/FormatVariadic.h>
 #include <llvm/Support/JSON.h>
 #include <llvm/Support/Path.h>

@@ -1,7 +1,9 @@
 // The part of an outline that comes from launch programs and kernels.
 #include "lower/outline/outliner.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/Interfaces/FunctionInterfaces.h>
 
 namespace axle::lower {
 namespace {

@@ -1,8 +1,10 @@
 #include "tools/command/dot.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include <absl/strings/ascii.h>
