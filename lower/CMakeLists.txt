@@ -67,7 +67,12 @@ add_library(
   cuda/emulate.cc
   cuda/gpu_kernels.cc
   cuda/ptxas.cc
+  cuda/staged_loop.cc
   cuda/staged_operand.cc
+  cuda/stage_ring.cc
+  cuda/thread_block.cc
+  cuda/warp_groups.cc
+  cuda/warp_matrices.cc
   dialect/axle.cc
   dialect/axle_verify.cc
   dialect/state_extents.cc
@@ -97,6 +102,7 @@ add_library(
   passes/inline_composites.cc
   passes/insert_checks.cc
   passes/mine_strips.cc
+  passes/nest_scores.cc
   passes/pad_windows.cc
   passes/scans.cc
   passes/set_precision.cc
@@ -112,6 +118,7 @@ add_library(
   shard/shard.cc
   tiling/argument_facts.cc
   tiling/axis_loops.cc
+  tiling/block_chain.cc
   tiling/block_contraction.cc
   tiling/blocked_sweep.cc
   tiling/contraction.cc
@@ -119,6 +126,7 @@ add_library(
   tiling/few_queries.cc
   tiling/few_rows.cc
   tiling/fold_sweep.cc
+  tiling/gpu_tiles.cc
   tiling/hoist_nests.cc
   tiling/kernel_builder.cc
   tiling/kernel_writer.cc
@@ -133,6 +141,7 @@ add_library(
   tiling/rewrite_nest.cc
   tiling/schedule.cc
   tiling/split_reductions.cc
+  tiling/staged_matrix.cc
   tiling/tile_nests.cc)
 target_include_directories(axle_lower PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
                                              $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/trace/include>)

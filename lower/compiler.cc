@@ -88,10 +88,8 @@ absl::StatusOr<std::vector<std::unique_ptr<Backend>>> backends_for(const Options
     return absl::InvalidArgumentError(
         "the reference target evaluates a model and generates no code; use cpu, cuda or cuda-emulated");
   }
-  if (options.target != AXLE_CPU) {
-    backends.push_back(cuda_backend(options.target == AXLE_CUDA_EMULATED));
-    return backends;
-  }
+  if (options.target != AXLE_CPU)
+    return cuda_backends(options.target == AXLE_CUDA_EMULATED, options.gpu_variant, fused);
   for (const std::string& variant :
        options.cpu_variants.empty() ? std::vector{host_cpu_variant()} : options.cpu_variants) {
     auto backend = cpu_backend(variant, fused);
@@ -156,7 +154,7 @@ class Compilation {
       if (!code.ok()) return code.status();
       if (llvm::is_contained(shown_, Stage::llvm)) outliner_->read_llvm(code->device ? *code->device : *code->host);
       if (stop_ == Stage::llvm) return to_text(code->device ? *code->device : *code->host, nullptr);
-      if (stop_ == Stage::ptx) return emit_ptx(*code->device, "sm_80");
+      if (stop_ == Stage::ptx) return emit_ptx(*code->device, architecture_of(backend->variant()));
       if (absl::Status status = backend->embed(*code, program); !status.ok()) return status;
       if (stop_ == Stage::assembly) return emit_file(*code->host, backend->host(), llvm::CodeGenFileType::AssemblyFile);
       if (for_this_process && options_.target == AXLE_CPU) sanitize(*code->host);

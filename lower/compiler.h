@@ -19,6 +19,8 @@ struct Outline;
 enum class Stage { axle, fused, tiles, kernels, llvm, assembly, ptx };
 
 struct Options {
+  bool is_gpu() const { return target == AXLE_CUDA || target == AXLE_CUDA_EMULATED; }
+
   AxleTarget target = AXLE_CPU;
   // f32, bf16, f16 or i8.
   DType precision = DType::f32;
@@ -26,6 +28,8 @@ struct Options {
   std::vector<std::string> cpu_variants;
   // The axis that is split across ranks, or empty.
   std::string shard;
+  // "sm_90a" adds kernels for that GPU alone, which the emulator then runs. "sm_80" or nothing leaves them out.
+  std::string gpu_variant;
   // Verify the IR after every pass, and not only on entry.
   bool verify_each = false;
   // Report the time of each pass on stderr.

@@ -57,7 +57,7 @@ absl::Status Pipeline::to_primitives(mlir::ModuleOp module) const {
   Passes passes(module, options_);
   passes.add("inline-composites", inline_composites);
   passes.add("hoist-from-scans", hoist_from_scans);
-  passes.add("expand-gradients", expand_gradients);
+  passes.add("expand-gradients", expand_gradients, options_);
   passes.add("prune-scans", prune_scans);
   passes.add("hoist-from-scans", hoist_from_scans);
   passes.add("set-precision", set_precision, options_);
@@ -97,6 +97,8 @@ absl::Status Pipeline::to_fused(mlir::ModuleOp module, Program& program) const {
   passes.add("hoist-conversions", hoist_conversions);
   passes.add_cse();
   passes.add("separate-scores", separate_scores);
+  passes.add("erase-dead-ops", erase_dead_ops);
+  passes.add("nest-scores", nest_scores, program);
   passes.add("erase-dead-ops", erase_dead_ops);
   passes.add("mine-strips", mine_strips, program);
   passes.add("erase-dead-ops", erase_dead_ops);

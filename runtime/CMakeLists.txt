@@ -23,6 +23,8 @@ add_library(axle_runtime STATIC
   cuda/fiber.cc
   cuda/gpu.cc
   cuda/launcher.cc
+  cuda/tensor_maps.cc
+  cuda/warp_groups.cc
   cuda/warp_matrices.cc
   files/convert.cc
   files/file.cc

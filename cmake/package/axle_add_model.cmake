@@ -1,10 +1,11 @@
 # axle_add_model(NAME SOURCES files... [TARGET cpu|cuda|cuda-emulated] [MODEL name] [PRECISION f32|bf16|f16|int8]
-#                [CONFIG config.json] [WEIGHTS file_or_folder] [SET key=value...] [CPU variants...] [SHARD axis])
+#                [CONFIG config.json] [WEIGHTS file_or_folder] [SET key=value...] [CPU variants...] [SHARD axis]
+#                [GPU sm_80|sm_90a])
 #
 # Makes the static library NAME from a model. What links it can include NAME.h, and gets the runtime too,
 # and with SHARD also axle::mpi.
 function(axle_add_model name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TARGET;MODEL;PRECISION;CONFIG;WEIGHTS;SHARD" "SOURCES;SET;CPU")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TARGET;MODEL;PRECISION;CONFIG;WEIGHTS;SHARD;GPU" "SOURCES;SET;CPU")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "axle_add_model(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   elseif(DEFINED arg_KEYWORDS_MISSING_VALUES)
@@ -34,7 +35,7 @@ function(axle_add_model name)
   endforeach()
 
   set(flags "")
-  foreach(keyword IN ITEMS TARGET MODEL PRECISION CONFIG WEIGHTS SET CPU SHARD)
+  foreach(keyword IN ITEMS TARGET MODEL PRECISION CONFIG WEIGHTS SET CPU SHARD GPU)
     string(TOLOWER ${keyword} flag)
     foreach(value IN LISTS arg_${keyword})
       list(APPEND flags "--${flag}=${value}")

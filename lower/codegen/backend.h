@@ -27,6 +27,9 @@ struct KernelCode {
   std::int64_t argument_count = 0;
   std::int64_t threads = 1;
   std::int64_t shared_bytes = 0;
+  std::int64_t tensor_maps = 0;
+  bool is_paired = false;
+  bool is_persistent = false;
 };
 
 // One variant of a program in LLVM IR. Launches refer to kernels by position.

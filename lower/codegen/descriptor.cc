@@ -27,7 +27,8 @@ class DescriptorWriter {
         return program.target == target ? function(kernel.name) : null();
       };
       return record({text(kernel.name), number(kernel.argument_count), code_for(AXLE_CPU), code_for(AXLE_CUDA_EMULATED),
-                     number(kernel.threads), number(kernel.shared_bytes)});
+                     number(kernel.threads), number(kernel.shared_bytes), number(kernel.tensor_maps),
+                     number(kernel.is_paired ? 1 : 0), number(kernel.is_persistent ? 1 : 0)});
     });
     return record({text(name), entries, number(std::ssize(kernels)), table});
   }

@@ -225,8 +225,16 @@ class LaunchLowering final : public TileLowering {
 std::vector<KernelCode> describe_kernels(mlir::ModuleOp module) {
   std::vector<KernelCode> kernels;
   for (tile::KernelOp kernel : module.getOps<tile::KernelOp>()) {
-    kernels.push_back({kernel.getSymName().str(), kernel.getBody()->getNumArguments() - 1,
-                       static_cast<std::int64_t>(kernel.getThreads())});
+    const auto maps = static_cast<std::int64_t>(kernel.getTensorMaps());
+    const std::int64_t map_words = maps == 0 ? 0 : 1 + maps * std::int64_t{sizeof(AxleTensorMap)} / word;
+    kernels.push_back(
+        {.name = kernel.getSymName().str(),
+         .argument_count = kernel.getBody()->getNumArguments() - 1 + map_words,
+         .threads = kernel.block_threads(),
+         .tensor_maps = maps,
+         .is_paired = kernel.getCluster() > 1,
+         .is_persistent =
+             kernel.walk([](tile::GroupDotOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted()});
   }
   return kernels;
 }

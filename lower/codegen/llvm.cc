@@ -169,9 +169,12 @@ llvm::Function* pack_arguments(llvm::Function* kernel, std::int64_t packed, llvm
   b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "", wrapper));
   llvm::SmallVector<llvm::Value*> arguments;
   for (std::int64_t i = 0; i < std::ssize(parameters); ++i) {
-    arguments.push_back(i < packed
-                            ? b.CreateLoad(parameters[i], b.CreateConstGEP1_64(b.getInt64Ty(), wrapper->getArg(0), i))
-                            : static_cast<llvm::Value*>(wrapper->getArg(1 + i - packed)));
+    if (i >= packed) {
+      arguments.push_back(wrapper->getArg(1 + i - packed));
+      continue;
+    }
+    llvm::Value* word = b.CreateConstGEP1_64(b.getInt64Ty(), wrapper->getArg(0), i);
+    arguments.push_back(kernel->getArg(i)->hasByValAttr() ? word : b.CreateLoad(parameters[i], word));
   }
   llvm::CallInst* call = b.CreateCall(kernel, arguments);
   b.CreateRetVoid();

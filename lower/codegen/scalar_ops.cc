@@ -74,6 +74,8 @@ class Emitter {
         return make<arith::DivFOp>(x, y);
       case ScalarOp::maximum:
       case ScalarOp::minimum: {
+        if (call.loose && features_.nvptx)
+          return call.op == ScalarOp::maximum ? make<arith::MaxNumFOp>(x, y) : make<arith::MinNumFOp>(x, y);
         // This is x86's instruction, which gives y if either is NaN.
         const Value picked = select(test(call.op == ScalarOp::maximum ? FloatTest::OGT : FloatTest::OLT, x, y), x, y);
         return call.loose ? picked : select(is_nan(x), x, picked);
@@ -103,7 +105,7 @@ class Emitter {
       case ScalarOp::is_nan:
         return is_nan(x);
       default:
-        return emit_math(b_, call.op, operands, features_);
+        return emit_math(b_, call.op, operands, features_, call.loose);
     }
   }
 
@@ -189,10 +191,12 @@ class Emitter {
     return convert<arith::BitcastOp>(make<arith::ShLIOp>(wide, integer(wide, 16)), b_.getF32Type());
   }
 
-  // The instructions that narrow to bf16 flush subnormals, so this rounds the bits itself.
+  // A CPU's instructions that narrow to bf16 flush subnormals, so this rounds the bits itself.
   Value narrow(Value x, DType to) {
-    if (to == DType::f16)
-      return convert<arith::BitcastOp>(convert<arith::TruncFOp>(x, b_.getF16Type()), b_.getI16Type());
+    if (to == DType::f16 || features_.nvptx) {
+      const mlir::Type type = to == DType::f16 ? b_.getF16Type() : b_.getBF16Type();
+      return convert<arith::BitcastOp>(convert<arith::TruncFOp>(x, type), b_.getI16Type());
+    }
     const Value bits = convert<arith::BitcastOp>(x, b_.getI32Type());
     const Value is_odd = make<arith::AndIOp>(make<arith::ShRUIOp>(bits, integer(bits, 16)), integer(bits, 1));
     const Value rounded = make<arith::AddIOp>(make<arith::AddIOp>(bits, integer(bits, 0x7fff)), is_odd);

@@ -174,40 +174,47 @@ void TileLowering::lower_multiply_add(tile::MultiplyAddOp op) {
   registers_[op] = std::move(sums);
 }
 
+Registers TileLowering::registers_of(mlir::ValueRange tiles) const {
+  Registers all;
+  for (const Value tile : tiles) llvm::append_range(all, registers_.at(tile));
+  return all;
+}
+
+void TileLowering::bind_all(mlir::ValueRange tiles, mlir::ValueRange registers) {
+  auto next = registers.begin();
+  for (const Value tile : tiles) define(tile, [&](const Point&, const OptionalDim&) { return *next++; });
+}
+
 void TileLowering::lower_loop(mlir::Operation* op) {
   auto loop = mlir::cast<mlir::scf::ForOp>(op);
-  const auto flatten = [&](mlir::ValueRange tiles) {
-    Registers all;
-    for (const Value tile : tiles) llvm::append_range(all, registers_.at(tile));
-    return all;
-  };
-  const auto unflatten = [&](mlir::ValueRange tiles, mlir::ValueRange all) {
-    auto next = all.begin();
-    for (const Value tile : tiles) define(tile, [&](const Point&, const OptionalDim&) { return *next++; });
-  };
   auto lowered =
       mlir::scf::ForOp::create(b, scalar(loop.getLowerBound()), scalar(loop.getUpperBound()), scalar(loop.getStep()),
-                               flatten(loop.getInitArgs()),
+                               registers_of(loop.getInitArgs()),
                                [&](mlir::OpBuilder& inside, mlir::Location, Value position, mlir::ValueRange carries) {
                                  const mlir::OpBuilder::InsertionGuard guard(b);
                                  b.restoreInsertionPoint(inside.saveInsertionPoint());
                                  bind(loop.getInductionVar(), position);
-                                 unflatten(loop.getRegionIterArgs(), carries);
+                                 bind_all(loop.getRegionIterArgs(), carries);
                                  lower(*loop.getBody());
-                                 mlir::scf::YieldOp::create(b, flatten(loop.getYieldedValues()));
+                                 mlir::scf::YieldOp::create(b, registers_of(loop.getYieldedValues()));
                                });
-  unflatten(loop.getResults(), lowered.getResults());
+  bind_all(loop.getResults(), lowered.getResults());
 }
 
 void TileLowering::lower_choice(mlir::Operation* op) {
   auto choice = mlir::cast<mlir::scf::IfOp>(op);
-  auto lowered = mlir::scf::IfOp::create(b, scalar(choice.getCondition()), choice.elseBlock() != nullptr);
-  const mlir::OpBuilder::InsertionGuard guard(b);
-  for (auto [from, to] : llvm::zip(choice->getRegions(), lowered->getRegions())) {
-    if (from.empty()) continue;
-    b.setInsertionPointToStart(&to.front());
-    lower(from.front());
-  }
+  const auto branch = [&](mlir::Block* block) {
+    return [this, block](mlir::OpBuilder& inside, mlir::Location) {
+      const mlir::OpBuilder::InsertionGuard guard(b);
+      b.restoreInsertionPoint(inside.saveInsertionPoint());
+      if (block != nullptr) lower(*block);
+      mlir::scf::YieldOp::create(b, block != nullptr ? registers_of(block->back().getOperands()) : Registers());
+    };
+  };
+  mlir::OpBuilder outside = b;
+  auto lowered = mlir::scf::IfOp::create(outside, b.getLoc(), scalar(choice.getCondition()), branch(choice.thenBlock()),
+                                         branch(choice.elseBlock()));
+  bind_all(choice.getResults(), lowered.getResults());
 }
 
 void TileLowering::lower(mlir::Block& block) {
@@ -235,7 +242,7 @@ void TileLowering::lower(mlir::Block& block) {
         .Case([&](tile::StoreOp store) { lower_store(store); })
         .Case([&](mlir::scf::ForOp loop) { lower_loop(loop); })
         .Case([&](mlir::scf::IfOp choice) { lower_choice(choice); })
-        .Case([](mlir::scf::YieldOp) {})
+        .Case<mlir::scf::YieldOp, tile::YieldOp>([](auto) {})
         .Default([&](mlir::Operation* other) { lower_other(other); });
   }
 }

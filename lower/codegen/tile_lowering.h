@@ -28,6 +28,9 @@ class TileLowering {
   // For the lowerings of a target's own ops.
   void lower(mlir::Block& block);
   void bind(mlir::Value scalar, mlir::Value lowered) { registers_[scalar] = {lowered}; }
+  // The registers of some tiles, end to end. Those of one are row-major in its unrolled dims.
+  Registers registers_of(mlir::ValueRange tiles) const;
+  void bind_all(mlir::ValueRange tiles, mlir::ValueRange registers);
   mlir::Value scalar(mlir::Value value) const { return registers_.at(value).front(); }
   mlir::Value apply(const ScalarOpCall& call, mlir::ValueRange operands) {
     return emit_scalar_op(b, call, operands, features_);

@@ -7,6 +7,7 @@
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
 #include "lower/cuda/cuda.h"
+#include "lower/cuda/warp_matrices.h"
 #include "lower/dialect/tile_builder.h"
 
 namespace axle::lower {
@@ -18,16 +19,14 @@ using lanes::Lanes;
 using mlir::Value;
 
 constexpr int stages = 3;
-// Of one row of a slice. Three stages of 128 rows and 128 columns then fill the static shared memory.
+// Of one row of a slice. Three stages of 128 rows and 128 columns then take 48 KiB.
 constexpr int slice_bytes = 64;
 constexpr int warp_size = warp_threads;
 constexpr int warp_rows = 2;
 constexpr int lane_rows = 8;
 constexpr int lane_columns = 4;
-// One ldmatrix.x4 loads a square of this side, as four matrices of half of it. Bytes count in pairs along the depth.
-constexpr int fragment_side = 16;
+// The depth of one mma.sync.
 constexpr int fragment_bytes = 32;
-constexpr int matrix_side = 8;
 
 // The rows, or the columns, of which a thread has sums: `count` of them, in runs that alternate with those of the other
 // `lanes` threads along that side of its warp.
@@ -68,22 +67,17 @@ class BlockDot {
         dtype_(tile::dtype_of(dot.getBody()->getArgument(1))),
         has_matrices_(fits_matrices(dot, dtype_)),
         depth_(slice_depth(dot)),
-        left_(block,
-              {dot.getLeft(), dot.getLeftOffset(), dot.getLeftCount(), dot.getLeftStride(), dot.getLeftDepthStrides(),
-               static_cast<int>(dot.getRows())},
-              depth_, 0, has_matrices_),
-        right_(block,
-               {dot.getRight(), dot.getRightOffset(), dot.getRightCount(), dot.getRightStride(),
-                dot.getRightDepthStrides(), static_cast<int>(dot.getColumns())},
-               depth_, left_.bytes(), has_matrices_),
-        rows_(share(left_, static_cast<int>(dot.getRows()) / warp_rows, warp() / warp_columns(), lane() / lane_columns,
-                    lane_rows, /*matrix_run=*/1)),
-        columns_(share(right_, static_cast<int>(dot.getColumns()) / warp_columns(), warp() % warp_columns(),
-                       lane() % lane_columns, lane_columns, /*matrix_run=*/2)) {}
+        left_(block, matrix_of(dot.getLeft()), depth_, 0, has_matrices_),
+        right_(block, matrix_of(dot.getRight()), depth_, left_.bytes(), has_matrices_),
+        steps_(block, dot.getDepths(), depth_),
+        rows_(share(left_, dot.rows() / warp_rows, warp() / warp_columns(), lane() / lane_columns, lane_rows,
+                    /*matrix_run=*/1)),
+        columns_(share(right_, dot.columns() / warp_columns(), warp() % warp_columns(), lane() % lane_columns,
+                       lane_columns, /*matrix_run=*/2)) {}
 
   std::int64_t lower() {
     hand_over(sum_slices());
-    return std::max(std::int64_t{stages} * stage_bytes(), dot_.pitch() * half_rows() * size_of(dtype_));
+    return std::max(std::int64_t{stages} * stage_bytes(), size_of(dtype_) * dot_.pitch() * half_rows());
   }
 
  private:
@@ -106,9 +100,7 @@ class BlockDot {
   // Step s fetches slice s and multiplies the slice fetched two steps before. Its barrier says both that this one has
   // arrived for every thread, and that all are done with the stage that is overwritten next.
   Registers sum_slices() {
-    const Lanes slices = (block_.lowered(dot_.getDepths().back()) + (depth_ - 1)) / depth_;
-    Lanes steps = slices;
-    for (const Value extent : dot_.getDepths().drop_back()) steps = steps * block_.lowered(extent);
+    const Lanes steps = steps_.count();
     const int count = rows_.count * columns_.count;
     const Value zero = mlir::arith::ConstantOp::create(b_, b_.getZeroAttr(sum_type()));
     const int restart = static_cast<int>(dot_.getRestart()) / depth_;
@@ -121,12 +113,12 @@ class BlockDot {
       const Lanes oldest = select(filled < (stages - 1) * stage_bytes(), filled + stage_bytes(), 0);
       NVVM::CpAsyncWaitGroupOp::create(b_, stages - 2);
       mlir::gpu::BarrierOp::create(b_);
-      block_.when(step < steps, [&] { fetch(block_.bytes_after(block_.shared, filled), step, slices); });
+      block_.when(step < steps, [&] { fetch(block_.bytes_after(block_.shared, filled), step); });
       NVVM::CpAsyncCommitGroupOp::create(b_);
       const Registers recent(sums.begin(), sums.begin() + count);
       const Registers updated = block_.when(step >= stages - 1, recent, [&] {
         const Value stage = block_.bytes_after(block_.shared, oldest);
-        if (dot_.getSteps()) return multiply_levels(stage, first_point(step - (stages - 1), slices), recent);
+        if (dot_.getSteps()) return multiply_levels(stage, steps_.first_point(step - (stages - 1)), recent);
         return has_matrices_ ? multiply_matrices(stage, recent) : multiply_elements(stage, recent);
       });
       llvm::copy(updated, sums.begin());
@@ -151,22 +143,9 @@ class BlockDot {
     });
   }
 
-  // The last summed axis is cut into `slices`, and the steps run through those for each point of the others.
-  llvm::SmallVector<Lanes> first_point(Lanes step, Lanes slices) {
+  void fetch(Value stage, Lanes step) {
     const mlir::ValueRange depths = dot_.getDepths();
-    llvm::SmallVector<Lanes> indices(depths.size(), step);
-    for (std::size_t i = depths.size() - 1; i > 0; --i) {
-      const Lanes extent = i + 1 == depths.size() ? slices : block_.lowered(depths[i]);
-      indices[i - 1] = indices[i] / extent;
-      indices[i] = indices[i] - indices[i - 1] * extent;
-    }
-    indices.back() = indices.back() * depth_;
-    return indices;
-  }
-
-  void fetch(Value stage, Lanes step, Lanes slices) {
-    const mlir::ValueRange depths = dot_.getDepths();
-    const llvm::SmallVector<Lanes> indices = first_point(step, slices);
+    const llvm::SmallVector<Lanes> indices = steps_.first_point(step);
     const bool are_whole = tile::known_integer(depths.back()).value_or(1) % depth_ == 0;
     const Lanes count = are_whole ? block_.thread.constant(depth_)
                                   : to_integer(at_most(block_.lowered(depths.back()) - indices.back(), depth_), 32);
@@ -175,8 +154,7 @@ class BlockDot {
   }
 
   // The squares of a warp's part of an operand at `depth`, four registers each. The second and the fourth are 8 further
-  // across, or 1 if transposed in pairs, and the last two are the deeper half. Each eight threads name the lines of one
-  // register's matrix.
+  // across, or 1 if transposed in pairs, and the last two are the deeper half.
   Registers load_fragments(const StagedOperand& operand, const Share& share, Value stage, int depth) {
     const Lanes matrix = lane() / matrix_side;
     const Lanes line = lane() % matrix_side;
@@ -184,21 +162,11 @@ class BlockDot {
     const Lanes across = is_paired ? share.warp_start : share.warp_start + matrix % 2 * matrix_side;
     const Lanes deep = (is_paired ? matrix * matrix_side : matrix / 2 * fragment_depth() / 2) + depth;
     const bool is_transposed = !operand.runs_along_depth();
-    const auto type =
-        LLVM::LLVMStructType::getLiteral(b_.getContext(), llvm::SmallVector<mlir::Type>(4, line.element()));
     Registers registers;
     for (int further = 0; further < share.count * share.lanes; further += fragment_side) {
       const Value address = is_transposed ? operand.address(stage, across, further, deep + line)
                                           : operand.address(stage, across + line, further, deep);
-      const Value square = NVVM::LdMatrixOp::create(
-          b_, type, address, 4, is_transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
-          NVVM::LdStMatrixShapeAttr::get(b_.getContext(), matrix_side, matrix_side), NVVM::LdStMatrixEltType::B16);
-      for (const std::int64_t i : llvm::seq(4)) {
-        Value pair = LLVM::ExtractValueOp::create(b_, square, i);
-        if (operand.dtype() == DType::f16)
-          pair = LLVM::BitcastOp::create(b_, mlir::VectorType::get(2, b_.getF16Type()), pair);
-        registers.push_back(pair);
-      }
+      llvm::append_range(registers, load_square(block_, address, is_transposed));
     }
     return is_paired ? separate_pairs(registers) : registers;
   }
@@ -223,12 +191,6 @@ class BlockDot {
 
   // One mma.sync updates two rows by two columns of each thread's sums.
   Registers multiply_matrices(Value stage, Registers sums) {
-    const bool has_bytes = left_.dtype() == DType::i8;
-    const NVVM::MMATypes floats = left_.dtype() == DType::f16 ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
-    const NVVM::MMATypes operands = has_bytes ? NVVM::MMATypes::s8 : floats;
-    const auto overflow = has_bytes ? std::optional(NVVM::MMAIntOverflow::wrapped) : std::nullopt;
-    const auto type =
-        LLVM::LLVMStructType::getLiteral(b_.getContext(), llvm::SmallVector<mlir::Type>(4, sums[0].getType()));
     const bool is_paired = right_.is_transposed_in_pairs();
     for (int depth = 0; depth < depth_; depth += fragment_depth()) {
       const Registers left = load_fragments(left_, rows_, stage, depth);
@@ -240,12 +202,10 @@ class BlockDot {
           const auto [first, second] = is_paired ? std::pair(b, b + 2) : std::pair(column, column + 1);
           const std::array places = {sum_number(row, first), sum_number(row, second), sum_number(row + 1, first),
                                      sum_number(row + 1, second)};
-          const Value product = NVVM::MmaOp::create(
-              b_, type, llvm::ArrayRef(left).slice(a, 4), mlir::ValueRange{right[b], right[b + 2]},
-              llvm::map_to_vector(places, [&](int place) { return sums[place]; }),
-              llvm::ArrayRef<std::int64_t>{fragment_side, matrix_side, fragment_depth()}, std::nullopt, overflow,
-              std::array{operands, operands}, std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-          for (const std::int64_t i : llvm::seq(4)) sums[places[i]] = LLVM::ExtractValueOp::create(b_, product, i);
+          const Registers product =
+              multiply_square(block_, left_.dtype(), llvm::ArrayRef(left).slice(a, 4), {right[b], right[b + 2]},
+                              llvm::map_to_vector(places, [&](int place) { return sums[place]; }));
+          for (const int i : llvm::seq(4)) sums[places[i]] = product[i];
         }
       }
     }
@@ -255,13 +215,14 @@ class BlockDot {
   // Those of a thread's rows, or columns, at a point of the depth. The stages leave them no shared memory.
   llvm::SmallVector<Lanes> load_steps(llvm::ArrayRef<Lanes> point) {
     const Share& share = dot_.getScalesRight() ? columns_ : rows_;
-    const Lanes count = block_.lowered(dot_.getScalesRight() ? dot_.getRightCount() : dot_.getLeftCount());
-    const Lanes offset = block_.offset_of(dot_.getStepsOffset(), point, dot_.getStepsDepthStrides());
+    const DotOperand steps = matrix_of(dot_.getSteps());
+    const Lanes count = block_.lowered(steps.count);
+    const Lanes offset = block_.offset_of(steps.offset, point, steps.depth_strides);
     TileLowering& lowering = block_.lowering;
     return llvm::map_to_vector(llvm::seq(share.count), [&](int i) {
       const Lanes index = to_integer(share.first() + share.distance(i), 64);
-      const Value address = lowering.advance(lowering.scalar(dot_.getSteps()), sum_type(),
-                                             (offset + index * block_.lowered(dot_.getStepsStride())).value());
+      const Value address = lowering.advance(lowering.scalar(steps.buffer), sum_type(),
+                                             (offset + index * block_.lowered(steps.stride)).value());
       return index.with(lowering.load_if((index < count).value(), sum_type(), address));
     });
   }
@@ -326,19 +287,18 @@ class BlockDot {
   // Each row of warps in turn leaves its sums where the stages were, and all threads run the region on them. The next
   // task begins with a barrier.
   void hand_over(const Registers& sums) {
-    block_.repeat(block_.thread.constant(warp_rows * half_rows()), half_rows(), {}, [&](Lanes half, const Registers&) {
+    block_.repeat(block_.thread.constant(warp_rows * half_rows()), half_rows(), [&](Lanes half) {
       mlir::gpu::BarrierOp::create(b_);
       block_.when(rows_.warp_start == half, [&] { store_sums(sums); });
       mlir::gpu::BarrierOp::create(b_);
       block_.lowering.bind(dot_.getBody()->getArgument(0), to_integer(half, 64).value());
       block_.lowering.bind(dot_.getBody()->getArgument(1), block_.shared);
       block_.lowering.lower(*dot_.getBody());
-      return Registers();
     });
   }
 
   void store_sums(llvm::ArrayRef<Value> sums) {
-    const int pitch = static_cast<int>(dot_.pitch());
+    const int pitch = dot_.pitch();
     const int bytes = static_cast<int>(size_of(dtype_));
     const Lanes offset = rows_.lane * (rows_.run * pitch) + columns_.first();
     const Value first = block_.bytes_after(block_.shared, offset * bytes);
@@ -361,6 +321,7 @@ class BlockDot {
   int depth_;  // of a slice
   StagedOperand left_;
   StagedOperand right_;
+  DepthSteps steps_;
   Share rows_;
   Share columns_;
 };

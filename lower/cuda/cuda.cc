@@ -10,6 +10,7 @@
 
 #include "lower/codegen/llvm.h"
 #include "lower/cpu/cpu.h"
+#include "lower/tiling/reducer.h"
 
 namespace axle::lower {
 namespace {
@@ -43,11 +44,45 @@ absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> extract_device_module(mlir::Mo
   return device;
 }
 
+// TMA reads its descriptors where the launch put them.
+void pass_maps_by_value(llvm::Function& kernel, std::int64_t maps) {
+  llvm::LLVMContext& context = kernel.getContext();
+  llvm::AttrBuilder attributes(context);
+  attributes.addByValAttr(llvm::ArrayType::get(llvm::Type::getInt8Ty(context), maps * sizeof(AxleTensorMap)));
+  attributes.addAlignmentAttr(llvm::Align(64)).addAttribute("nvvm.grid_constant");
+  kernel.addParamAttrs(kernel.arg_size() - 1, attributes);
+}
+
+// Only memory that the launch asks for can exceed 48 KiB.
+void make_shared_memory_dynamic(llvm::Module& device) {
+  for (llvm::GlobalVariable* fixed : llvm::to_vector(llvm::make_pointer_range(device.globals()))) {
+    if (fixed->getAddressSpace() != shared_memory) continue;
+    fixed->replaceInitializer(
+        llvm::UndefValue::get(llvm::ArrayType::get(llvm::Type::getInt8Ty(device.getContext()), 0)));
+    fixed->setInitializer(nullptr);
+    fixed->setLinkage(llvm::GlobalValue::ExternalLinkage);
+  }
+}
+
+bool has_narrow_dot(mlir::ModuleOp fused) {
+  const auto is_narrow = [](mlir::Value wide) {
+    auto cast = wide.getDefiningOp<tile::MapOp>();
+    return cast && cast.getKind() == ScalarOp::cast && is_narrow_float(tile::dtype_of(cast.getInputs()[0]));
+  };
+  const auto visit = [&](tile::FoldOp fold) {
+    return mlir::WalkResult(mlir::failure(is_product(fold) && llvm::all_of(fold.getInputs(), is_narrow)));
+  };
+  return fused.walk(visit).wasInterrupted();
+}
+
+// The GPUs that a variant has images for.
+enum class Gpus : std::uint8_t { all, hopper, others };
+
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(bool is_emulated) : is_emulated_(is_emulated) {}
+  CudaBackend(bool is_emulated, Gpus gpus) : is_emulated_(is_emulated), gpus_(gpus) {}
 
-  std::string variant() const override { return "cuda"; }
+  std::string variant() const override { return gpus_ == Gpus::hopper ? AXLE_HOPPER_VARIANT : "cuda"; }
   Processor host() const override { return baseline_processor(); }
 
   Machine machine() const override {
@@ -58,7 +93,8 @@ class CudaBackend final : public Backend {
             .task_cost = 32768,
             .few_tasks = 256,
             .many_tasks = 1024,
-            .serial_groups = 32};
+            .serial_groups = 32,
+            .has_warp_groups = gpus_ == Gpus::hopper};
   }
 
   void lower_kernels(mlir::ModuleOp module) const override { lower_to_gpu_kernels(module); }
@@ -74,8 +110,11 @@ class CudaBackend final : public Backend {
     if (!launches.ok()) return launches.status();
 
     Code code = {*std::move(launches), *std::move(device), std::move(kernels)};
-    for (const auto& [part, processor] :
-         {std::pair(code.host.get(), host()), std::pair(code.device.get(), gpu_processor(architectures[0].second))}) {
+    for (const KernelCode& kernel : code.kernels) {
+      if (kernel.tensor_maps > 0) pass_maps_by_value(*code.device->getFunction(kernel.name), kernel.tensor_maps);
+    }
+    for (const auto& [part, processor] : {std::pair(code.host.get(), host()),
+                                          std::pair(code.device.get(), gpu_processor(architecture_of(variant())))}) {
       retarget(*part, processor);
       optimise(*part, processor);
     }
@@ -99,28 +138,44 @@ class CudaBackend final : public Backend {
     return absl::OkStatus();
   }
 
-  static absl::Status embed_images(const llvm::Module& device, Program& program) {
+  absl::Status embed_images(const llvm::Module& device, Program& program) const {
     std::string oldest;
     for (const auto& [capability, architecture] : architectures) {
+      if (gpus_ != Gpus::all && (gpus_ == Gpus::hopper) != (architecture == architecture_of(AXLE_HOPPER_VARIANT)))
+        continue;
       const std::string ptx = emit_ptx(device, architecture);
       const absl::StatusOr<std::string> cubin = assemble(ptx, architecture);
       if (!cubin.ok()) return cubin.status();
       program.add_image({capability, /*is_ptx=*/0, program.keep(*cubin), std::ssize(*cubin)});
       if (oldest.empty()) oldest = ptx;
     }
-    program.add_image({architectures[0].first, /*is_ptx=*/1, program.keep(oldest), std::ssize(oldest) + 1});
+    if (gpus_ != Gpus::hopper)
+      program.add_image({architectures[0].first, /*is_ptx=*/1, program.keep(oldest), std::ssize(oldest) + 1});
     return absl::OkStatus();
   }
 
   bool is_emulated_;
+  Gpus gpus_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> cuda_backend(bool is_emulated) { return std::make_unique<CudaBackend>(is_emulated); }
+std::vector<std::unique_ptr<Backend>> cuda_backends(bool is_emulated, std::string_view variant, mlir::ModuleOp fused) {
+  std::vector<std::unique_ptr<Backend>> backends;
+  const bool has_hopper = variant == AXLE_HOPPER_VARIANT && has_narrow_dot(fused);
+  if (has_hopper) backends.push_back(std::make_unique<CudaBackend>(is_emulated, Gpus::hopper));
+  if (!has_hopper || !is_emulated)
+    backends.push_back(std::make_unique<CudaBackend>(is_emulated, has_hopper ? Gpus::others : Gpus::all));
+  return backends;
+}
+
+std::string architecture_of(std::string_view variant) {
+  return architectures[variant == AXLE_HOPPER_VARIANT ? 1 : 0].second;
+}
 
 std::string emit_ptx(const llvm::Module& device, const std::string& architecture) {
   const std::unique_ptr<llvm::Module> copy = llvm::CloneModule(device);
+  make_shared_memory_dynamic(*copy);
   return emit_file(*copy, gpu_processor(architecture), llvm::CodeGenFileType::AssemblyFile);
 }
 

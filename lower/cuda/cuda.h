@@ -8,8 +8,11 @@
 
 namespace axle::lower {
 
-// The two targets share everything down to the device's optimised LLVM module.
-std::unique_ptr<Backend> cuda_backend(bool is_emulated);
+// The two targets share everything down to the device's optimised LLVM module. `variant` is as in Options; sm_90a has a
+// back end of its own only if the fused module has a dot that it might speed up.
+std::vector<std::unique_ptr<Backend>> cuda_backends(bool is_emulated, std::string_view variant, mlir::ModuleOp fused);
+// The oldest GPU that runs a back end's variant.
+std::string architecture_of(std::string_view variant);
 
 // The device's module as PTX for a GPU such as "sm_80".
 std::string emit_ptx(const llvm::Module& device, const std::string& architecture);

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
@@ -32,6 +33,14 @@ class ThreadRewriter {
     for (llvm::Instruction* instruction : llvm::to_vector(llvm::make_pointer_range(llvm::instructions(function_)))) {
       b_.SetInsertPoint(instruction);
       if (llvm::Value* address = llvm::getLoadStorePointerOperand(instruction)) announce(instruction, address);
+      if (auto* text = llvm::dyn_cast<llvm::CallInst>(instruction); text != nullptr && text->isInlineAsm()) {
+        execute(*text);
+        continue;
+      }
+      if (llvm::isa<llvm::FPTruncInst>(instruction) && instruction->getType()->getScalarType()->isBFloatTy()) {
+        round_to_bf16(*instruction);
+        continue;
+      }
       auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(instruction);
       if (call == nullptr || !call->getCalledFunction()->isTargetIntrinsic()) continue;
       llvm::Value* replacement = replace(*call);
@@ -103,6 +112,52 @@ class ThreadRewriter {
     return matrix_results(call, call.arg_size() - call.getType()->getStructNumElements());
   }
 
+  // Inline PTX has its operands in memory too. A result starts as the argument that is tied to it, if any.
+  void execute(llvm::CallInst& call) {
+    constexpr unsigned most_operands = 160;
+    if (operands_ == nullptr) {
+      llvm::IRBuilder<> entry(&function_.getEntryBlock().front());
+      operands_ = entry.CreateAlloca(llvm::ArrayType::get(b_.getInt64Ty(), most_operands));
+    }
+    const auto operand = [&](std::size_t i) { return b_.CreateConstGEP1_64(b_.getInt64Ty(), operands_, i); };
+    const auto& ptx = *llvm::cast<llvm::InlineAsm>(call.getCalledOperand());
+    const llvm::InlineAsm::ConstraintInfoVector constraints = ptx.ParseConstraints();
+    const bool is_struct = call.getType()->isStructTy();
+    const unsigned results = is_struct ? call.getType()->getStructNumElements() : call.getType()->isVoidTy() ? 0 : 1;
+    const bool is_tied = results > 0 && constraints[0].hasMatchingInput();
+    const unsigned inputs = call.arg_size() - (is_tied ? results : 0);
+    // wgmma ends at once here, so what waits for it only passes its registers on.
+    const bool passes = is_tied && inputs == 0;
+    if (!passes) {
+      for (const unsigned i : llvm::seq(call.arg_size()))
+        b_.CreateStore(call.getArgOperand(i), operand(i < inputs ? results + i : i - inputs));
+      call_back(offsetof(AxleEmulatedThread, execute), b_.getVoidTy(),
+                {b_.CreateGlobalString(ptx.getAsmString()), operands_});
+    }
+    llvm::Value* all = is_struct ? llvm::PoisonValue::get(call.getType()) : nullptr;
+    for (const unsigned i : llvm::seq(results)) {
+      llvm::Type* type = is_struct ? call.getType()->getStructElementType(i) : call.getType();
+      llvm::Value* result = passes ? call.getArgOperand(i) : b_.CreateLoad(type, operand(i));
+      all = is_struct ? b_.CreateInsertValue(all, result, i) : result;
+    }
+    if (results > 0) call.replaceAllUsesWith(all);
+    call.eraseFromParent();
+  }
+
+  // As cvt.rn does it, for which the host would need a library.
+  void round_to_bf16(llvm::Instruction& rounding) {
+    llvm::Value* x = rounding.getOperand(0);
+    llvm::Type* words = x->getType()->getWithNewType(b_.getInt32Ty());
+    const auto number = [&](std::uint64_t value) { return llvm::ConstantInt::get(words, value); };
+    llvm::Value* bits = b_.CreateBitCast(x, words);
+    llvm::Value* half = b_.CreateAdd(b_.CreateAnd(b_.CreateLShr(bits, 16), 1), number(0x7fff));
+    llvm::Value* rounded =
+        b_.CreateSelect(b_.CreateFCmpUNO(x, x), number(0x7fff), b_.CreateLShr(b_.CreateAdd(bits, half), 16));
+    llvm::Value* narrow = b_.CreateTrunc(rounded, words->getWithNewBitWidth(16));
+    rounding.replaceAllUsesWith(b_.CreateBitCast(narrow, rounding.getType()));
+    rounding.eraseFromParent();
+  }
+
   llvm::Value* replace(llvm::IntrinsicInst& call) {
     switch (call.getIntrinsicID()) {
       case llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x:
@@ -140,6 +195,9 @@ class ThreadRewriter {
         return multiply_matrices(call, AXLE_F16);
       case llvm::Intrinsic::nvvm_mma_m16n8k32_row_col_s8:
         return multiply_matrices(call, AXLE_I8);
+      case llvm::Intrinsic::nvvm_rcp_approx_ftz_f:
+        return b_.CreateFDiv(llvm::ConstantFP::get(call.getType(), 1), call.getArgOperand(0));
+      case llvm::Intrinsic::nvvm_ex2_approx_ftz:
       case llvm::Intrinsic::nvvm_ex2_approx:
         return b_.CreateUnaryIntrinsic(llvm::Intrinsic::exp2, call.getArgOperand(0));
       default:
@@ -151,6 +209,7 @@ class ThreadRewriter {
   llvm::IRBuilder<> b_;
   llvm::Value* thread_;
   llvm::Value* registers_ = nullptr;
+  llvm::Value* operands_ = nullptr;
 };
 
 }  // namespace
@@ -159,8 +218,8 @@ absl::Status emulate_kernels(llvm::Module& device, const std::vector<KernelCode>
   for (const KernelCode& kernel : kernels) {
     llvm::Function* function = device.getFunction(kernel.name);
     function->setCallingConv(llvm::CallingConv::C);
-    ThreadRewriter rewriter(
-        *pack_arguments(function, kernel.argument_count, llvm::PointerType::get(device.getContext(), 0)));
+    ThreadRewriter rewriter(*pack_arguments(function, static_cast<std::int64_t>(function->arg_size()),
+                                            llvm::PointerType::get(device.getContext(), 0)));
     if (llvm::GlobalVariable* shared = device.getNamedGlobal(shared_symbol(kernel.name)))
       rewriter.use_shared_memory(shared);
     if (absl::Status status = rewriter.rewrite(); !status.ok()) return status;

@@ -1,7 +1,10 @@
 // What a GPU adds to the lowering of tiles: threads that hold parts of a tile, and wide accesses that must be aligned.
+#include <llvm/ADT/TypeSwitch.h>
+#include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/Dialect/LLVMIR/NVVMDialect.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
@@ -10,6 +13,7 @@
 #include "lower/codegen/tile_lowering.h"
 #include "lower/cuda/block_dot.h"
 #include "lower/cuda/cuda.h"
+#include "lower/cuda/warp_groups.h"
 #include "lower/tiling/argument_facts.h"
 
 namespace axle::lower {
@@ -24,11 +28,24 @@ using tile::TileDim;
 // How many values of each thread cross between warps at a time, which bounds shared memory.
 constexpr std::size_t exchanged_values = 16;
 
+// The warps of a chain exchange only whether they found a NaN.
+constexpr int exchanged_bytes_of_warp = warp_threads;
+// The swizzle of TMA repeats after this many bytes.
+constexpr unsigned shared_alignment = 1024;
+
 constexpr MathFeatures gpu_features = {.fma = true, .nvptx = true};
 
 template <class Op>
 Value special_register(mlir::ImplicitLocOpBuilder& b, mlir::Type type) {
   return arith::IndexCastUIOp::create(b, type, Op::create(b, gpu::Dimension::x));
+}
+
+bool uses_maps(mlir::Operation* op) { return mlir::isa<tile::GroupDotOp, tile::StagedLoopOp>(op); }
+
+mlir::Operation* user_of_maps(tile::KernelOp kernel) {
+  mlir::Operation* user = nullptr;
+  kernel.walk([&](mlir::Operation* op) { user = uses_maps(op) ? op : user; });
+  return user;
 }
 
 class GpuLowering final : public TileLowering {
@@ -39,12 +56,51 @@ class GpuLowering final : public TileLowering {
         threads_(static_cast<std::int64_t>(kernel.getThreads())),
         thread_(special_register<gpu::ThreadIdOp>(b, b.getI32Type())) {}
 
+  // The blocks of a grid stride over the tasks, so there may be more tasks than a grid can have blocks.
+  void lower_tasks(tile::KernelOp kernel, mlir::ValueRange arguments) {
+    const Value first = special_register<gpu::BlockIdOp>(b, b.getI64Type());
+    const Value stride = special_register<gpu::GridDimOp>(b, b.getI64Type());
+    auto tasks = mlir::scf::ForOp::create(b, first, arguments[0], stride);
+    const mlir::OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(tasks.getBody());
+    lower(kernel, tasks.getInductionVar(), arguments);
+  }
+
+  // For a kernel with tensor maps. Both roles run through the same tasks; LLVM removes what only the other needs.
+  void lower_roles(tile::KernelOp kernel, mlir::ValueRange arguments) {
+    mlir::Operation* user = user_of_maps(kernel);
+    ThreadBlock whole = block();
+    whole.threads = kernel.block_threads();
+    const int warps = (whole.threads - group_threads) / static_cast<int>(warp_threads);
+    const int spare_bytes = warps * (mlir::isa<tile::GroupDotOp>(user) ? piece_bytes_of_warp : exchanged_bytes_of_warp);
+    StageRing ring(whole, kernel, user, spare_bytes, arguments.drop_back().back(), arguments.back());
+    ring_ = &ring;
+    reserved_bytes_ = ring.bytes();
+    shared_bytes_ = spare_bytes;
+    const auto produce = [&](lanes::Lanes thread) {
+      thread_ = thread.value();
+      mlir::OwningOpRef<tile::KernelOp> copy = kernel.clone();
+      mlir::Operation* last = user_of_maps(*copy);
+      for (mlir::Operation* op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(*last->getBlock())))) {
+        if (op == last) break;
+        if (!op->hasTrait<mlir::OpTrait::IsTerminator>()) op->erase();
+      }
+      lower_tasks(*copy, arguments);
+    };
+    ring.divide(produce, [&](lanes::Lanes thread, lanes::Lanes team) {
+      thread_ = thread.value();
+      team_ = team.value();
+      lower_tasks(kernel, arguments);
+    });
+    ring_ = nullptr;
+  }
+
   // Declares the shared memory that the kernel turned out to need.
   void declare_shared_memory() {
     if (shared_bytes_ == 0) return;
-    LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), shared_bytes_), /*isConstant=*/false,
-                           LLVM::Linkage::Internal, shared_name_, mlir::Attribute(), widest_access_bytes,
-                           shared_memory);
+    LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), reserved_bytes_ + shared_bytes_),
+                           /*isConstant=*/false, LLVM::Linkage::Internal, shared_name_, mlir::Attribute(),
+                           shared_alignment, shared_memory);
   }
 
  private:
@@ -57,13 +113,32 @@ class GpuLowering final : public TileLowering {
   static std::int64_t bits_of(const TileDim& dim) { return (dim.size - 1) * dim.stride; }
 
   Value shared_address() {
-    return LLVM::AddressOfOp::create(b, LLVM::LLVMPointerType::get(b.getContext(), shared_memory), shared_name_);
+    const auto type = LLVM::LLVMPointerType::get(b.getContext(), shared_memory);
+    return advance(LLVM::AddressOfOp::create(b, type, shared_name_), b.getI8Type(), index(reserved_bytes_));
   }
 
-  void lower_dot(tile::BlockDotOp dot) {
-    const lanes::Emitter emitter = {b, gpu_features};
-    const ThreadBlock block = {*this, {emitter, thread_}, static_cast<int>(threads_), shared_address()};
-    shared_bytes_ = std::max(shared_bytes_, lower_block_dot(block, dot));
+  ThreadBlock block() { return {*this, {emitter_, thread_}, static_cast<int>(threads_), shared_address()}; }
+
+  // The warp group that fetches takes no part in it.
+  void barrier() {
+    if (ring_ == nullptr) {
+      gpu::BarrierOp::create(b);
+    } else {
+      block().ptx("bar.sync 1, $0;", word(threads_));
+    }
+  }
+
+  void lower_dot(tile::GroupDotOp dot) {
+    lower_group_dot(block(), *ring_, {emitter_, team_}, dot, [&] {
+      const llvm::SaveAndRestore one_warp(threads_, warp_threads);
+      lower(*dot.getBody());
+    });
+  }
+
+  void lower_loop(tile::StagedLoopOp loop) {
+    loop_ = ring_ != nullptr ? loop_of_groups(block(), *ring_, loop) : loop_of_warps(block(), loop);
+    loop_->lower();
+    shared_bytes_ = std::max(shared_bytes_, loop_->shared_bytes());
   }
 
   Value thread_position(const TileDim& dim) override {
@@ -100,7 +175,7 @@ class GpuLowering final : public TileLowering {
     };
     for (std::size_t i = 0; i < values.size(); ++i)
       store_if({}, apply({ScalarOp::cast, call.to, stored}, values[i]), slot(i, thread_, 0));
-    gpu::BarrierOp::create(b);
+    barrier();
     const Value first = thread_bits(~bits);
     for (std::size_t i = 0; i < values.size(); ++i) {
       for (std::int64_t other = 0; other <= bits; other += bits & -bits) {
@@ -109,7 +184,7 @@ class GpuLowering final : public TileLowering {
       }
     }
     // The next exchange, in this task or the next, overwrites the slots.
-    gpu::BarrierOp::create(b);
+    barrier();
   }
 
   // Every thread ends with the whole result.
@@ -190,9 +265,15 @@ class GpuLowering final : public TileLowering {
   }
 
   void lower_other(mlir::Operation* op) override {
-    if (auto dot = mlir::dyn_cast<tile::BlockDotOp>(op)) return lower_dot(dot);
-    if (!mlir::isa<tile::BarrierOp>(op)) return TileLowering::lower_other(op);
-    gpu::BarrierOp::create(b);
+    if (ring_ != nullptr && !team_ && uses_maps(op)) return fetch_for(block(), *ring_, op);
+    llvm::TypeSwitch<mlir::Operation*>(op)
+        .Case([&](tile::BlockDotOp dot) { shared_bytes_ = std::max(shared_bytes_, lower_block_dot(block(), dot)); })
+        .Case([&](tile::GroupDotOp dot) { lower_dot(dot); })
+        .Case([&](tile::StagedLoopOp loop) { lower_loop(loop); })
+        .Case([&](tile::SliceDotOp dot) { loop_->lower(dot); })
+        .Case([&](tile::BarrierOp) { barrier(); })
+        .Case([](tile::MatrixOp) {})
+        .Default([&](mlir::Operation* other) { TileLowering::lower_other(other); });
   }
 
   bool has_gathers() const override { return false; }
@@ -200,6 +281,12 @@ class GpuLowering final : public TileLowering {
   std::string shared_name_;
   std::int64_t threads_;
   Value thread_;
+  lanes::Emitter emitter_ = {b, gpu_features};
+  StageRing* ring_ = nullptr;
+  Value team_;  // null in the warp group that fetches
+  std::unique_ptr<StagedLoop> loop_;
+  // The ring's shared memory, and what all else uses after it.
+  std::int64_t reserved_bytes_ = 0;
   std::int64_t shared_bytes_ = 0;
 };
 
@@ -219,27 +306,32 @@ void state_argument_facts(gpu::GPUFuncOp function, tile::KernelOp kernel) {
 
 }  // namespace
 
-// The blocks of a grid stride over the tasks, so there may be more tasks than a grid can have blocks.
 void lower_to_gpu_kernels(mlir::ModuleOp module) {
   auto b = mlir::ImplicitLocOpBuilder::atBlockBegin(module.getLoc(), module.getBody());
   auto kernels = gpu::GPUModuleOp::create(b, "kernels");
   for (tile::KernelOp kernel : llvm::make_early_inc_range(module.getOps<tile::KernelOp>())) {
     b.setLoc(kernel.getLoc());
     b.setInsertionPointToEnd(kernels.getBody());
-    const llvm::SmallVector<mlir::Type> types = parameter_types(kernel, global_memory);
+    llvm::SmallVector<mlir::Type> types = parameter_types(kernel, global_memory);
+    const bool has_maps = kernel.getTensorMaps() > 0;
+    if (has_maps) types.append({b.getI64Type(), LLVM::LLVMPointerType::get(b.getContext())});
     auto function = gpu::GPUFuncOp::create(b, kernel.getSymName(), b.getFunctionType(types, {}));
     function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
-    function.setKnownBlockSize(llvm::ArrayRef<std::int32_t>{static_cast<std::int32_t>(kernel.getThreads()), 1, 1});
+    function.setKnownBlockSize(llvm::ArrayRef<std::int32_t>{kernel.block_threads(), 1, 1});
     set_parameter_attributes(function, kernel);
     state_argument_facts(function, kernel);
     b.setInsertionPointToStart(&function.front());
     GpuLowering lowering(b, kernel);
-    const Value first = special_register<gpu::BlockIdOp>(b, b.getI64Type());
-    const Value stride = special_register<gpu::GridDimOp>(b, b.getI64Type());
-    auto tasks = mlir::scf::ForOp::create(b, first, function.getArgument(0), stride);
+    if (has_maps) {
+      function->setAttr(mlir::NVVM::NVVMDialect::getMinctasmAttrName(),
+                        b.getI32IntegerAttr(static_cast<int>(kernel.getResident())));
+      if (kernel.getCluster() > 1)
+        function->setAttr(mlir::NVVM::NVVMDialect::getClusterDimAttrName(), b.getDenseI32ArrayAttr({2, 1, 1}));
+      lowering.lower_roles(kernel, function.getArguments());
+    } else {
+      lowering.lower_tasks(kernel, function.getArguments());
+    }
     gpu::ReturnOp::create(b);
-    b.setInsertionPointToStart(tasks.getBody());
-    lowering.lower(kernel, tasks.getInductionVar(), function.getArguments());
     b.setInsertionPoint(function);
     lowering.declare_shared_memory();
     kernel.erase();

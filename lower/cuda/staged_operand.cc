@@ -1,7 +1,6 @@
 #include "lower/cuda/staged_operand.h"
 
 #include <mlir/Dialect/LLVMIR/NVVMDialect.h>
-#include <mlir/Dialect/SCF/IR/SCF.h>
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
 #include "lower/cuda/cuda.h"
@@ -10,7 +9,6 @@
 namespace axle::lower {
 namespace {
 
-namespace scf = mlir::scf;
 using lanes::Lanes;
 using mlir::Value;
 
@@ -20,56 +18,15 @@ constexpr int bank_pieces = 8;
 
 }  // namespace
 
-Value ThreadBlock::bytes_after(Value pointer, lanes::Operand bytes) const {
-  return lowering.advance(pointer, thread.builder().getI8Type(), bytes.value_like(thread));
-}
-
-Lanes ThreadBlock::offset_of(Value first, llvm::ArrayRef<Lanes> indices, mlir::ValueRange strides) const {
-  Lanes offset = lowered(first);
-  for (const auto [index, stride] : llvm::zip_equal(indices, strides)) offset = offset + index * lowered(stride);
-  return offset;
-}
-
-Registers ThreadBlock::repeat(Lanes end, int step, const Registers& carries, Body body) const {
-  mlir::ImplicitLocOpBuilder& b = thread.builder();
-  const Value begin = end.constant(0).value();
-  auto loop = scf::ForOp::create(b, begin, end.value(), end.constant(step).value(), carries,
-                                 [](mlir::OpBuilder&, mlir::Location, Value, mlir::ValueRange) {});
-  const mlir::OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToEnd(loop.getBody());
-  scf::YieldOp::create(b, body(end.with(loop.getInductionVar()), Registers(loop.getRegionIterArgs())));
-  return loop.getResults();
-}
-
-Registers ThreadBlock::when(Lanes condition, const Registers& otherwise, llvm::function_ref<Registers()> body) const {
-  mlir::ImplicitLocOpBuilder& b = thread.builder();
-  auto choice = scf::IfOp::create(b, mlir::ValueRange(otherwise).getTypes(), condition.value(), true);
-  const mlir::OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(choice.thenBlock());
-  scf::YieldOp::create(b, body());
-  b.setInsertionPointToStart(choice.elseBlock());
-  scf::YieldOp::create(b, otherwise);
-  return choice.getResults();
-}
-
-void ThreadBlock::when(Lanes condition, llvm::function_ref<void()> body) const {
-  mlir::ImplicitLocOpBuilder& b = thread.builder();
-  auto choice = scf::IfOp::create(b, condition.value(), /*withElseRegion=*/false);
-  const mlir::OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(choice.thenBlock());
-  body();
-}
-
-StagedOperand::StagedOperand(const ThreadBlock& block, const DotOperand& source, int depth, int start,
-                             bool for_matrices)
+StagedOperand::StagedOperand(const ThreadBlock& block, tile::MatrixOp source, int depth, int start, bool for_matrices)
     : block_(block),
       source_(source),
       depth_(depth),
       start_(start),
       element_bytes_(static_cast<int>(size_of(dtype()))),
       piece_length_(piece_bytes / element_bytes_),
-      element_(register_type(source.buffer.getContext(), dtype() == DType::boolean ? DType::u8 : dtype())),
-      runs_along_depth_(tile::known_integer(source.stride) != 1),
+      element_(register_type(source.getContext(), dtype() == DType::boolean ? DType::u8 : dtype())),
+      runs_along_depth_(tile::known_integer(source.getStride()) != 1),
       is_swizzled_(for_matrices || runs_along_depth_),
       is_transposed_in_pairs_(for_matrices && !runs_along_depth_ && element_bytes_ == 1) {}
 
@@ -141,10 +98,8 @@ void StagedOperand::fetch(Value stage, llvm::ArrayRef<Lanes> indices, Lanes coun
       for (const int round : llvm::seq(rounds)) copy_whole(piece(stage, first, count, thread.constant(round)), first);
     });
     block_.when(!is_wide, [&] {
-      block_.repeat(thread.constant(rounds), 1, {}, [&](Lanes round, const Registers&) {
-        copy_by_element(piece(stage, first, count, round));
-        return Registers();
-      });
+      block_.repeat(thread.constant(rounds), 1,
+                    [&](Lanes round) { copy_by_element(piece(stage, first, count, round)); });
     });
   });
 }

@@ -1,32 +1,20 @@
-// One operand of a tile.block_dot on its way through shared memory, a slice of the depth at a time.
+// A tile.matrix on its way through shared memory by cp.async, a slice of the depth at a time.
 #pragma once
 
-#include "lower/codegen/tile_lowering.h"
-#include "lower/math/lanes.h"
+#include "lower/cuda/thread_block.h"
 
 namespace axle::lower {
 
-// The threads of a block, as the code that one of them runs sees them.
-struct ThreadBlock {
-  using Body = llvm::function_ref<Registers(lanes::Lanes, const Registers&)>;
-
-  lanes::Lanes lowered(mlir::Value scalar) const { return thread.with(lowering.scalar(scalar)); }
-  mlir::Value bytes_after(mlir::Value pointer, lanes::Operand bytes) const;
-  // `first` plus each index times its stride, of which only the indices are lowered yet.
-  lanes::Lanes offset_of(mlir::Value first, llvm::ArrayRef<lanes::Lanes> indices, mlir::ValueRange strides) const;
-  Registers repeat(lanes::Lanes end, int step, const Registers& carries, Body body) const;
-  // What `body` gives if the condition holds, and else `otherwise`.
-  Registers when(lanes::Lanes condition, const Registers& otherwise, llvm::function_ref<Registers()> body) const;
-  void when(lanes::Lanes condition, llvm::function_ref<void()> body) const;
-
-  TileLowering& lowering;
-  lanes::Lanes thread;
-  int threads;
-  mlir::Value shared;
-};
-
-// Operands of the tile.block_dot, not yet lowered. The "width" is the rows of the left one or the columns of the right.
+// The operands of a tile.matrix, not yet lowered.
 struct DotOperand {
+  DotOperand(tile::MatrixOp matrix)
+      : buffer(matrix.getBuffer()),
+        offset(matrix.getOffset()),
+        count(matrix.getCount()),
+        stride(matrix.getStride()),
+        depth_strides(matrix.getDepthStrides()),
+        width(static_cast<int>(matrix.getWidth())) {}
+
   mlir::Value buffer;
   mlir::Value offset;
   mlir::Value count;
@@ -39,7 +27,7 @@ struct DotOperand {
 class StagedOperand {
  public:
   // The slice starts `start` bytes into each stage. `for_matrices` says that ldmatrix will read it.
-  StagedOperand(const ThreadBlock& block, const DotOperand& source, int depth, int start, bool for_matrices);
+  StagedOperand(const ThreadBlock& block, tile::MatrixOp source, int depth, int start, bool for_matrices);
 
   DType dtype() const { return tile::dtype_of(source_.buffer); }
   mlir::Type element() const { return element_; }

@@ -53,6 +53,10 @@ std::vector<Extent> dynamic_extents(FuncOp function);
 
 // A map with this attribute is best stored where it stands, and not computed where it is used.
 inline constexpr llvm::StringLiteral kept_attribute = "kept";
+// A dot with this one is the copy that one reduction or dot has of its own, and is best computed inside that.
+inline constexpr llvm::StringLiteral inner_attribute = "inner";
+// An exp_dot with this one, or its fold, may round its terms to the narrow float that its values were widened from.
+inline constexpr llvm::StringLiteral rounds_attribute = "rounds";
 
 // Within a loop over strips of `width` positions.
 inline Extent strip_start(const Extent& extent) { return Extent::dynamic("strip.start", extent.bound()); }

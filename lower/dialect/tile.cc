@@ -101,6 +101,9 @@ mlir::LogicalResult MapOp::verify() {
   return mlir::success();
 }
 
+int BlockDotOp::rows() { return static_cast<int>(getLeft().getDefiningOp<MatrixOp>().getWidth()); }
+int BlockDotOp::columns() { return static_cast<int>(getRight().getDefiningOp<MatrixOp>().getWidth()); }
+
 mlir::LogicalResult SpreadOp::verify() {
   return has_dims_of(*this, getInput()) ? mlir::success() : emitOpError("drops a dim");
 }

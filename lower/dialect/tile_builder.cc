@@ -75,6 +75,11 @@ Value Builder::map(ScalarOp op, mlir::ValueRange operands, bool loose) {
 
 Value Builder::cast(Value x, DType dtype) {
   if (dtype_of(x) == dtype) return x;
+  auto widened = x.getDefiningOp<MapOp>();
+  if (widened && widened.getKind() == ScalarOp::cast && is_narrow_float(dtype) && dtype_of(x) == DType::f32 &&
+      dtype_of(widened.getInputs()[0]) == dtype) {
+    return widened.getInputs()[0];
+  }
   return MapOp::create(*this, value_type(context, dtype, Dims(dims_of(x))), ScalarOp::cast, x, /*loose=*/false);
 }
 

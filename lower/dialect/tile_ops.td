@@ -118,7 +118,10 @@ def Tile_ConstantOp : Tile_Op<"constant", [Pure, AllTypesMatch<["value", "result
 
 def Tile_MapOp : Tile_Op<"map", [Pure]> {
   let summary = "a scalar op on the union of its operands' dims";
-  let description = [{ With `loose`, a maximum or minimum that meets a NaN may give either operand. }];
+  let description = [{
+    With `loose`, a maximum or minimum that meets a NaN may give either operand, and an exp may be as rough as its
+    argument's last bit makes it, and give 0 for a subnormal. A tanh may be off by a few last places of 1.
+  }];
   let arguments = (ins Axle_ScalarOp:$kind, Variadic<Tile_Value>:$inputs, UnitAttr:$loose);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = "$kind $inputs (`loose` $loose^)? attr-dict `:` functional-type($inputs, $result)";
@@ -199,8 +202,17 @@ def Tile_SerialOp : Tile_Op<"serial", [HasParent<"NestOp">]> {
 
 def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
   let summary = "one task, run by `threads` threads; the block takes the task's number, then the launch's arguments";
-  let description = [{ The first of those is the number of tasks. }];
-  let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$threads);
+  let description = [{
+    The first of those is the number of tasks. With `tensor_maps`, a launch has further arguments, as AxleKernel says,
+    and a block has a warp group more, which only fetches. Its other threads form `teams` that take its tasks in turn.
+    `resident` blocks share a multiprocessor, and those of a `cluster` share the right operand of a tile.group_dot.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$threads, DefaultValuedAttr<I64Attr, "0">:$tensor_maps,
+                       DefaultValuedAttr<I64Attr, "1">:$teams, DefaultValuedAttr<I64Attr, "1">:$resident,
+                       DefaultValuedAttr<I64Attr, "1">:$cluster);
+  let extraClassDeclaration = [{
+    int block_threads() { return static_cast<int>(getThreads() * getTeams()) + (getTensorMaps() > 0 ? 128 : 0); }
+  }];
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$sym_name `threads` $threads $region attr-dict";
 }
@@ -283,36 +295,97 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
   }];
 }
 
+def Tile_MatrixOp : Tile_Op<"matrix", [Pure, AttrSizedOperandSegments, AllTypesMatch<["buffer", "result"]>]> {
+  let summary = "an operand that a GPU task takes through shared memory, a slice of its depth at a time";
+  let description = [{
+    It starts at `offset` and is `width` wide, of which `count` exist, `stride` apart; the rest are zeros. It has a
+    stride for each axis of its depth. With a `map`, it also starts at `corner` in that one of the kernel's tensor maps.
+    The corner is along the width, the axes of the depth from the last to the first, and then any others.
+  }];
+  let arguments = (ins Tile_Buffer:$buffer, I64:$offset, I64:$count, I64:$stride, Variadic<I64>:$depth_strides,
+                       I64Attr:$width, OptionalAttr<I64Attr>:$map, Variadic<I64>:$corner);
+  let results = (outs Tile_Buffer:$result);
+  let assemblyFormat = [{
+    $buffer `[` $offset `]` $count `of` $width `apart` $stride `[` $depth_strides `]` (`map` $map^ `at` `[` $corner `]`)?
+    attr-dict `:` qualified(type($result))
+  }];
+}
+
 def Tile_BlockDotOp : Tile_Op<"block_dot", [NoTerminator, SingleBlock, AttrSizedOperandSegments]> {
   let summary = "a tile of a matrix product, which all the threads of a GPU task compute together";
   let description = [{
-    The tile has `rows` by `columns` sums, each over all points below `depths`. An operand is a buffer, the offset of
-    its first element, how many of its rows or columns exist, the stride of those, and a stride for each of `depths`.
+    The operands are tile.matrix ops, whose widths are the rows and the columns. Each sum is over all points below
+    `depths`.
 
     Shared memory has no room for the tile, so the region runs once for each half of its rows. It takes the number of
     the half's first row and a buffer of sums whose rows are `pitch()` apart. Sums start afresh after `restart`
     terms, unless that is 0.
 
     With `steps`, both operands are i8 and the sums f32. The left one, or the right if `scales_right`, is multiplied by
-    those f32, which have an offset and strides of their own and do not vary along the last of `depths`.
+    that matrix of f32, which does not vary along the last of `depths`.
   }];
-  let arguments = (ins Tile_Buffer:$left, I64:$left_offset, I64:$left_count, I64:$left_stride,
-                       Variadic<I64>:$left_depth_strides, Tile_Buffer:$right, I64:$right_offset, I64:$right_count,
-                       I64:$right_stride, Variadic<I64>:$right_depth_strides, Variadic<I64>:$depths, I64Attr:$rows,
-                       I64Attr:$columns, I64Attr:$restart, Optional<Tile_Buffer>:$steps, Optional<I64>:$steps_offset,
-                       Optional<I64>:$steps_stride, Variadic<I64>:$steps_depth_strides, UnitAttr:$scales_right);
+  let arguments = (ins Tile_Buffer:$left, Tile_Buffer:$right, Variadic<I64>:$depths, I64Attr:$restart,
+                       Optional<Tile_Buffer>:$steps, UnitAttr:$scales_right);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $rows `by` $columns `restart` $restart `over` `[` $depths `]`
-    $left `[` $left_offset `]` $left_count `apart` $left_stride `[` $left_depth_strides `]` `,`
-    $right `[` $right_offset `]` $right_count `apart` $right_stride `[` $right_depth_strides `]`
-    (`steps` $steps^ `[` $steps_offset `]` `apart` $steps_stride `[` $steps_depth_strides `]` `of`
-     qualified(type($steps)))? (`right` $scales_right^)?
-    attr-dict `:` qualified(type($left)) `,` qualified(type($right)) $region
+    $left `,` $right `over` `[` $depths `]` `restart` $restart (`steps` $steps^ `of` qualified(type($steps)))?
+    (`right` $scales_right^)? attr-dict `:` qualified(type($left)) `,` qualified(type($right)) $region
   }];
   let extraClassDeclaration = [{
+    int rows();
+    int columns();
     // The padding puts the rows that a warp stores together in different banks.
-    std::int64_t pitch() { return static_cast<std::int64_t>(getColumns()) + 8; }
+    int pitch() { return columns() + 8; }
+  }];
+}
+
+def Tile_GroupDotOp : Tile_Op<"group_dot", [NoTerminator, SingleBlock]> {
+  let summary = "a tile.block_dot for warp groups, whose operands have tensor maps";
+  let description = [{
+    Each warp then runs the region by itself, on one piece of its sums after another. That takes the piece's first row,
+    its first column, and a tile of 16 rows by 64 columns, with a run of the columns in lanes.
+  }];
+  let arguments = (ins Tile_Buffer:$left, Tile_Buffer:$right, Variadic<I64>:$depths, I64Attr:$restart);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $left `,` $right `over` `[` $depths `]` `restart` $restart attr-dict `:` qualified(type($left)) `,`
+    qualified(type($right)) $region
+  }];
+}
+
+def Tile_StagedLoopOp : Tile_Op<"staged_loop", [SingleBlock, AttrSizedOperandSegments]> {
+  let summary = "a loop of all the threads of a GPU task over slices of tile.matrix ops, which it fetches ahead";
+  let description = [{
+    The matrices have one axis of depth, and zeros from `depth` on. The loop goes along it from `begin`, a multiple of
+    `step`, until `end`. The region takes the position, a slice of each matrix, and the carries.
+  }];
+  let arguments = (ins I64:$begin, I64:$end, I64Attr:$step, I64:$depth, Variadic<Tile_Buffer>:$matrices,
+                       Variadic<Tile_Value>:$carries);
+  let results = (outs Variadic<Tile_Value>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $begin `to` $end `by` $step `of` $depth `over` `[` $matrices `]` `with` `[` $carries `]` attr-dict `:`
+    `[` type($matrices) `]` functional-type($carries, $results) $region
+  }];
+}
+
+def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator, HasParent<"StagedLoopOp">]> {
+  let arguments = (ins Variadic<Tile_Value>:$carries);
+  let assemblyFormat = "$carries attr-dict `:` type($carries)";
+}
+
+def Tile_SliceDotOp : Tile_Op<"slice_dot", [Pure, AllTypesMatch<["sum", "result"]>]> {
+  let summary = "`sum` plus the product of a tile, rounded to the type of a tile.staged_loop's slice, with that slice";
+  let description = [{
+    It is summed along the slice's width if `across`, and else along its depth. Both tiles lie as tensor cores have
+    them: rows in an even number of registers and in threads 4 apart, and the other axis in two lanes, four threads,
+    and registers.
+  }];
+  let arguments = (ins Tile_Tile:$left, Tile_Buffer:$slice, Tile_Tile:$sum, UnitAttr:$across);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $left `,` $slice (`across` $across^)? `to` $sum attr-dict `:` qualified(type($left)) `,` qualified(type($slice)) `,`
+    qualified(type($sum))
   }];
 }
 

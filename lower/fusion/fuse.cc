@@ -278,7 +278,11 @@ class NestWriter {
     if (auto dot = mlir::dyn_cast<ir::WordDotOp>(op)) return {word_dot(dot, inputs, axes, input_position)};
     if (mlir::isa<ir::ExpDotOp>(op)) inputs.insert(inputs.begin() + 1, b_.real(1, tile::dtype_of(inputs[0])));
     auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
-    if (!reduce) return create_fold(b_, exp_sum_reducer, inputs, axes).getStates();
+    if (!reduce) {
+      tile::FoldOp streamed = create_fold(b_, exp_sum_reducer, inputs, axes);
+      if (op->hasAttr(ir::rounds_attribute)) streamed->setAttr(ir::rounds_attribute, b_.getUnitAttr());
+      return streamed.getStates();
+    }
     if (gives_position(reduce.getKind())) {
       const int along = index_along(reduce.getInput(), input_position, ir::names_in(reduce.getAxes())[0]);
       inputs.push_back(b_.cast(index(along), DType::i32));

@@ -73,6 +73,13 @@ bool narrows(Operation* op) {
          size_of(ir::type_of(map).dtype) < size_of(ir::type_of(op->getOperand(0)).dtype);
 }
 
+// Its operand takes less memory.
+bool widens(Operation* op) {
+  auto map = mlir::dyn_cast<ir::MapOp>(op);
+  return map && map.getKind() == ScalarOp::cast && is_narrow_float(ir::type_of(map.getInputs()[0]).dtype) &&
+         ir::type_of(map).dtype == DType::f32;
+}
+
 Operation* later(Operation* a, Operation* b) { return a == nullptr || (b != nullptr && a->isBeforeInBlock(b)) ? b : a; }
 
 double turns_of(Operation* loop) {
@@ -296,7 +303,9 @@ class Planner {
   // then costs no more than storing the dot, and its work is done while the dot's results are in registers.
   bool is_better_as_epilogue(Operation* op, llvm::ArrayRef<Demand> demands) const {
     Operation* dot = cones_.lookup(op).dot;
-    if (dot == nullptr || dot == op || (demands.empty() && !outputs_.contains(op))) return false;
+    if (dot == nullptr || dot == op || (widens(op) && !outputs_.contains(op)) ||
+        (demands.empty() && !outputs_.contains(op)))
+      return false;
     llvm::SetVector<Operation*> between;
     between.insert(dot);
     for (std::size_t i = 0; i < between.size(); ++i) {
@@ -392,6 +401,10 @@ class Planner {
   bool gives_scores(ir::DotOp dot, const Demand& demand) const {
     const Group& group = groups_[demand.group];
     const auto stores_rows = [&](const auto& effect) { return group.loops_of(effect.second) == group.root; };
+    if (dot->hasAttr(ir::inner_attribute)) {
+      return demand.is_in_sweep && group.rows == group.root && llvm::all_of(group.effects, stores_rows) &&
+             group.is_plain(demand.position);
+    }
     if (!std::has_single_bit(group.sweep) || group.rows != group.root || !llvm::all_of(group.effects, stores_rows) ||
         !group.is_plain(demand.position) || group.loops_of(demand.position) != demand.scope) {
       return false;

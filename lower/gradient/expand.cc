@@ -8,6 +8,7 @@
 #include "lower/dialect/tile_builder.h"
 #include "lower/gradient/gradient.h"
 #include "lower/gradient/rules.h"
+#include "lower/passes/passes.h"
 #include "lower/passes/scans.h"
 
 namespace axle::lower {
@@ -107,9 +108,41 @@ class BackwardSweep {
                      [&](Value x) { return inputs_.contains(x); }))
       return false;
     const Value y = op->getResult(0);
-    const Value mean = b.broadcast_like(b.sum_to(b.map(ScalarOp::multiply, {g, y}), sum), y);
+    const Value short_mean = swept_.is_gpu ? mean_from_dot(b, y, sum) : Value();
+    const Value mean = b.broadcast_like(short_mean ? short_mean : b.sum_to(b.map(ScalarOp::multiply, {g, y}), sum), y);
     terms_[exponent].push_back(b.map(ScalarOp::multiply, {b.map(ScalarOp::subtract, {g, mean}), y}));
     return true;
+  }
+
+  // If the shares y only weigh the values of a dot, as in attention, sum(g * y) is also the sum of that dot's result
+  // times its gradient. That spares a GPU a pass over oversized scores. Null otherwise.
+  Value mean_from_dot(TensorBuilder& b, Value y, Value sum) {
+    const ir::DotOp scores = dot_behind(y);
+    for (Value weights = y; scores && is_oversized(scores) && !inputs_.contains(weights);) {
+      const auto uses = llvm::filter_to_vector(llvm::make_pointer_range(weights.getUses()), [&](mlir::OpOperand* use) {
+        return on_path_.contains(use->getOwner()) || use->getOwner()->getBlock() != y.getParentBlock();
+      });
+      if (uses.size() != 1 || !on_path_.contains(uses[0]->getOwner())) break;
+      Operation* user = uses[0]->getOwner();
+      weights = user->getResult(0);
+      if (is_linear(*uses[0])) continue;
+      const std::vector<Dim> rows = ir::type_of(sum).dims;
+      const bool is_weighted_sum =
+          mlir::isa<ir::DotOp>(user) && ir::dims_not_in(ir::type_of(sum), ir::type_of(weights)).empty() &&
+          ir::dims_not_in(ir::type_of(y), ir::type_of(weights)) == ir::dims_not_in(ir::type_of(y), ir::type_of(sum));
+      const Value g = is_weighted_sum ? total_of(b, weights, terms_[weights]) : Value();
+      if (!g) break;
+      const DType dtype = ir::type_of(y).dtype;
+      return b.create<ir::DotOp>(b.type(dtype, rows), b.cast(g, dtype), b.cast(weights, dtype),
+                                 b.names_of(ir::dims_not_in(ir::type_of(weights), ir::type_of(sum))), nullptr);
+    }
+    return {};
+  }
+
+  static bool is_linear(mlir::OpOperand& use) {
+    auto map = mlir::dyn_cast<ir::MapOp>(use.getOwner());
+    if (map && map.getKind() == ScalarOp::where) return is_full_of(map.getInputs()[3 - use.getOperandNumber()], 0);
+    return map && (map.getKind() == ScalarOp::cast || map.getKind() == ScalarOp::multiply);
   }
 
   void find_curve(Operation* op) {
@@ -211,12 +244,12 @@ std::vector<Operation*> ops_before(Operation* op) {
 }
 
 // They are all of one loss, and the first comes first.
-void expand(llvm::MutableArrayRef<ir::GradOp> wanted) {
+void expand(llvm::MutableArrayRef<ir::GradOp> wanted, bool is_gpu) {
   for (Operation* op : ops_before(wanted.front())) {
     if (auto scan = mlir::dyn_cast<ir::ScanOp>(op)) stack_for_gradient(scan);
   }
   const Value loss = wanted.front().getLoss();
-  SweptOps swept = {.ops = ops_before(wanted.front()), .inputs = {}, .losses = {loss}};
+  SweptOps swept = {.ops = ops_before(wanted.front()), .inputs = {}, .losses = {loss}, .is_gpu = is_gpu};
   for (ir::GradOp grad : wanted) swept.inputs.insert(grad.getInput());
   mlir::OpBuilder builder(loss.getContext());
   Terms terms = {{loss, {TensorBuilder(builder, wanted.front()).full_like(loss, 1)}}};
@@ -254,10 +287,10 @@ Value total_of(TensorBuilder& b, Value x, llvm::SmallVector<Value>& terms) {
 
 void sweep_back(const SweptOps& swept, Operation* place, Terms& terms) { BackwardSweep(swept, place, terms).run(); }
 
-void expand_gradients(mlir::ModuleOp module) {
+void expand_gradients(mlir::ModuleOp module, const Options& options) {
   llvm::MapVector<std::pair<Value, mlir::Block*>, llvm::SmallVector<ir::GradOp>> sweeps;
   module.walk([&](ir::GradOp grad) { sweeps[{grad.getLoss(), grad->getBlock()}].push_back(grad); });
-  for (auto& wanted : llvm::make_second_range(sweeps)) expand(wanted);
+  for (auto& wanted : llvm::make_second_range(sweeps)) expand(wanted, options.is_gpu());
   module.walk([](ir::MapOp map) {
     if (map.getKind() != ScalarOp::stop_gradient) return;
     mlir::OpBuilder builder(map);

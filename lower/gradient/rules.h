@@ -38,6 +38,7 @@ struct SweptOps {
   std::vector<mlir::Operation*> ops;
   llvm::DenseSet<mlir::Value> inputs;
   llvm::SmallVector<mlir::Value> losses;
+  bool is_gpu = false;
 };
 
 // From the terms of the losses, finds those of the inputs. The new ops go before `place`.

@@ -159,11 +159,11 @@ Lanes in_zmm(Lanes (*function)(Lanes), Lanes x) {
   return shuffle(low, in_zmm(function, shuffle(x, x, count / 2, count)), 0, count);
 }
 
-Lanes hardware_exp2(Lanes x) {
-  if (!x.is_vector()) return call(x, "llvm.nvvm.ex2.approx.f32", x.value());
+Lanes in_each_lane(llvm::StringRef intrinsic, Lanes x) {
+  if (!x.is_vector()) return call(x, intrinsic, x.value());
   Lanes result = x;
   for (std::int64_t lane = 0; lane < x.count(); ++lane) {
-    const Lanes power = hardware_exp2(x.emit<mlir::vector::ExtractOp>(x.value(), lane));
+    const Lanes power = in_each_lane(intrinsic, x.emit<mlir::vector::ExtractOp>(x.value(), lane));
     result = x.emit<mlir::vector::InsertOp>(power.value(), result.value(), lane);
   }
   return result;
@@ -174,7 +174,7 @@ Lanes hardware_exp2(Lanes x) {
 Lanes exp_nvptx(Lanes x) {
   const Lanes clamped = clamp(x, f32_underflow - 1, f32_overflow);
   const Lanes n = clamped * log2e;
-  const Lanes power = hardware_exp2(n);
+  const Lanes power = in_each_lane("llvm.nvvm.ex2.approx.f32", n);
   return multiply_add(power, minus_multiple_of_ln2(clamped, n), power);
 }
 
@@ -184,6 +184,16 @@ Lanes exp(Lanes x) {
   if (x.is_f32() && x.features().nvptx) return exp_nvptx(x);
   if (x.is_f32() && x.features().avx512) return in_zmm(exp_zmm, x);
   return exp_portable(x, nullptr);
+}
+
+Lanes rough_exp(Lanes x) {
+  return x.is_f32() && x.features().nvptx ? in_each_lane("llvm.nvvm.ex2.approx.ftz.f32", x * log2e) : exp(x);
+}
+
+Lanes rough_tanh(Lanes x) {
+  if (!x.is_f32() || !x.features().nvptx) return tanh(x);
+  const Lanes power = in_each_lane("llvm.nvvm.ex2.approx.ftz.f32", x * (2 * log2e));
+  return multiply_add(in_each_lane("llvm.nvvm.rcp.approx.ftz.f", power + 1), -2, 1);
 }
 
 Lanes exp(const Wide& x) {

@@ -9,6 +9,9 @@ Lanes exp(Lanes x);
 // `x.low` must be small wherever `x.high` is finite.
 Lanes exp(const Wide& x);
 Lanes tanh(Lanes x);
+// As a loose tile.map allows.
+Lanes rough_exp(Lanes x);
+Lanes rough_tanh(Lanes x);
 Lanes erf(Lanes x);
 
 Lanes log(Lanes x);

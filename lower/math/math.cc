@@ -8,15 +8,15 @@
 namespace axle::lower {
 
 mlir::Value emit_math(mlir::ImplicitLocOpBuilder& b, ScalarOp op, mlir::ValueRange operands,
-                      const MathFeatures& features) {
+                      const MathFeatures& features, bool loose) {
   const lanes::Emitter emitter{b, features};
   const lanes::Lanes x(emitter, operands.front());
   const lanes::Lanes y(emitter, operands.back());
   switch (op) {
     case ScalarOp::exp:
-      return exp(x).value();
+      return (loose ? rough_exp(x) : exp(x)).value();
     case ScalarOp::tanh:
-      return tanh(x).value();
+      return (loose ? rough_tanh(x) : tanh(x)).value();
     case ScalarOp::erf:
       return erf(x).value();
     case ScalarOp::log:

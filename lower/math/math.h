@@ -21,8 +21,8 @@ struct MathFeatures {
 // a vector with one dimension that is a power of two. Any bits are safe in a lane that the caller ignores.
 //
 // The code uses the arith, math, vector, scf and llvm dialects. It recovers rounding errors, so later passes must not
-// contract or reassociate it.
+// contract or reassociate it. `loose` is as in tile.map.
 mlir::Value emit_math(mlir::ImplicitLocOpBuilder& b, ScalarOp op, mlir::ValueRange operands,
-                      const MathFeatures& features);
+                      const MathFeatures& features, bool loose = false);
 
 }  // namespace axle::lower

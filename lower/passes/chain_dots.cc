@@ -100,6 +100,19 @@ class Widener {
   mlir::IRMapping wide_;
 };
 
+// Whether the weights are of the values' narrow type, or belong to a layer that only widens them for its own use.
+bool may_round(ir::DotOp dot, Value weights, Value values) {
+  const DType dtype = ir::type_of(values).dtype;
+  if (is_narrow_float(dtype)) return ir::type_of(weights).dtype == dtype;
+  ir::MapOp widened = match_map(values, ScalarOp::cast);
+  return dot.getSkipsZeros() && widened && is_narrow_float(ir::type_of(widened.getInputs()[0]).dtype) &&
+         llvm::all_of(dot->getUsers(), [&](mlir::Operation* user) {
+           auto map = mlir::dyn_cast<ir::MapOp>(user);
+           return map && map.getKind() == ScalarOp::cast &&
+                  ir::type_of(map).dtype == ir::type_of(widened.getInputs()[0]).dtype;
+         });
+}
+
 bool chain(ir::DotOp dot, Value weighted_by, Value values) {
   Weights weights = take_apart(weighted_by, dot);
   // Without a dot before it there is no large tensor to save, and a plain dot is faster.
@@ -112,6 +125,7 @@ bool chain(ir::DotOp dot, Value weighted_by, Value values) {
   const DType dtype = ir::type_of(dot).dtype;
   auto chained = ir::ExpDotOp::create(builder, dot.getLoc(), dot.getType(), dot.getType(), dot.getType(),
                                       weights.streamed.getInput(), b.cast(values, dtype), dot.getAxes());
+  if (may_round(dot, weighted_by, values)) chained->setAttr(ir::rounds_attribute, builder.getUnitAttr());
   Widener widener(b, weights.streamed, chained);
   Value result = chained.getWeighted();
   for (const Value factor : weights.factors)

@@ -274,13 +274,16 @@ class LoopWriter {
   mlir::IRMapping copies_;
 };
 
-void mine(mlir::Block& block, std::int64_t strip_bytes) {
+void mine(mlir::Block& block, bool is_gpu) {
+  // A CPU's strip stays in cache, and a GPU's must fill it.
+  const std::int64_t strip_bytes = is_gpu ? 512 << 20 : 4 << 20;
   Marks marks(block);
   for (Operation* last : llvm::to_vector(llvm::reverse(marks.ends))) {
     if (!marks.ends.contains(last)) continue;
     const Loop loop(marks, last);
     // Fusion runs a dot inside a reduction by itself.
-    if (llvm::none_of(loop.ends, llvm::IsaPred<ir::DotOp>)) continue;
+    const bool is_stored = is_gpu && depth_of(loop.dot.getDefiningOp<ir::DotOp>()) > deepest_gpu_chain;
+    if (loop.ends.empty() || (!is_stored && llvm::none_of(loop.ends, llvm::IsaPred<ir::DotOp>))) continue;
     LoopWriter(loop, strip_bytes).write();
     for (Operation* op : llvm::to_vector(llvm::reverse(in_order(loop.body)))) {
       if (op->use_empty()) marks.erase(op);
@@ -294,13 +297,13 @@ void mine(mlir::Block& block, std::int64_t strip_bytes) {
 
 }  // namespace
 
-bool is_oversized(ir::DotOp dot) { return !rows_of(dot, 0).empty() || !rows_of(dot, 1).empty(); }
+bool is_oversized(ir::DotOp dot) {
+  return !dot->hasAttr(ir::inner_attribute) && (!rows_of(dot, 0).empty() || !rows_of(dot, 1).empty());
+}
 
 void mine_strips(mlir::ModuleOp module, const Program& program) {
-  // A CPU's strip stays in cache, and a GPU's must fill it.
-  const std::int64_t strip_bytes = program.get().target == AXLE_CPU ? 4 << 20 : 256 << 20;
   module.walk([&](Operation* op) {
-    if (mlir::isa<ir::FuncOp, ir::ScanOp>(op)) mine(op->getRegion(0).front(), strip_bytes);
+    if (mlir::isa<ir::FuncOp, ir::ScanOp>(op)) mine(op->getRegion(0).front(), program.get().target != AXLE_CPU);
   });
 }
 

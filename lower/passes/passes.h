@@ -51,6 +51,13 @@ void separate_scores(mlir::ModuleOp module);
 // Needs simplified IR. Guarantees that no window has padding, and that a dot finds overlapping windows over memory.
 void pad_windows(mlir::ModuleOp module, const Program& program);
 
+// A GPU stores the scores of a deeper dot, since no registers would hold its operand.
+inline constexpr std::int64_t deepest_gpu_chain = 256;
+
+// Needs separate scores and no dead ops. Where only reductions and narrow dots need oversized, shallow and narrow dots,
+// as in the backward pass of attention, a GPU gives each a copy to run inside itself.
+void nest_scores(mlir::ModuleOp module, const Program& program);
+
 // Needs chained dots, simplified again and without dead ops. Puts loops over strips of rows around oversized dots whose
 // results only reductions and other dots need, so that no more than a strip of them is ever stored.
 void mine_strips(mlir::ModuleOp module, const Program& program);

@@ -14,14 +14,8 @@ using mlir::Value;
 constexpr std::int64_t shallow = 256;
 constexpr std::int64_t largest_block = 64;
 constexpr std::int64_t least_block = 16;
-
-// Attention's dots take little time beside those with weights, and suffer most from rounding.
-bool has_batch_axes(ir::DotOp dot) {
-  return llvm::any_of(ir::type_of(dot).dims, [&](const Dim& dim) {
-    return ir::type_of(dot.getLeft()).find(dim.name) != nullptr &&
-           ir::type_of(dot.getRight()).find(dim.name) != nullptr;
-  });
-}
+// Of a dot that a GPU runs in tiles.
+constexpr std::int64_t least_fat_side = 16;
 
 std::vector<Dim> summed_by(ir::DotOp dot) { return ir::dims_named(ir::type_of(dot.getLeft()), dot.getAxes()); }
 
@@ -54,7 +48,75 @@ void retype(ir::ParamOp param, ir::NamedType type, llvm::function_ref<Value(Tens
   param.erase();
 }
 
-void narrow_floats(mlir::ModuleOp module, DType narrow) {
+// A GPU rounds an operand where it is made, before any views of it, and stores only that if tiles will read it.
+Value round_early(Value x, DType narrow, bool is_stored) {
+  mlir::Operation* op = x.getDefiningOp();
+  if (match_map(x, ScalarOp::cast) && ir::type_of(op->getOperand(0)).dtype == narrow) return op->getOperand(0);
+  auto gather = mlir::dyn_cast<ir::GatherOp>(op);
+  const bool is_view = mlir::isa<ir::RenameOp, ir::OrderOp, ir::BroadcastOp, ir::SplitOp, ir::MergeOp>(op);
+  // A part of a layer's result is taken for one of several that dots read, such as queries, keys and values.
+  const bool is_part = (mlir::isa<ir::SliceOp>(op) || (gather && integer_everywhere(gather.getIds()))) &&
+                       dot_behind(behind_views(op->getOperand(0))->getResult(0));
+  mlir::OpBuilder builder(op);
+  TensorBuilder b(builder, op->getNextNode(), op->getLoc());
+  if (is_view || is_part) {
+    mlir::Operation* view = builder.clone(*op);
+    view->setOperand(0, round_early(op->getOperand(0), narrow, is_stored));
+    view->getResult(0).setType(b.type(narrow, ir::type_of(x).dims));
+    return view->getResult(0);
+  }
+  if (mlir::isa<ir::ConcatOp>(op)) {
+    mlir::Operation* joined = builder.clone(*op);
+    for (mlir::OpOperand& part : joined->getOpOperands())
+      part.set(round_early(part.get(), narrow, /*is_stored=*/false));
+    joined->getResult(0).setType(b.type(narrow, ir::type_of(x).dims));
+    return joined->getResult(0);
+  }
+  // Another dot may have had it rounded already.
+  auto known = mlir::dyn_cast<ir::MapOp>(op->getNextNode());
+  const bool is_known =
+      known && known.getKind() == ScalarOp::cast && known.getInputs()[0] == x && ir::type_of(known).dtype == narrow;
+  const Value rounded = is_known ? known.getResult() : b.cast(x, narrow);
+  if (is_stored && !mlir::isa<ir::FullOp>(op))
+    rounded.getDefiningOp()->setAttr(ir::kept_attribute, builder.getUnitAttr());
+  return rounded;
+}
+
+bool is_fat(ir::DotOp dot) {
+  const auto own = [](Value x, Value other) {
+    return TensorType{DType::u8, ir::dims_not_in(ir::type_of(x), ir::type_of(other))}.element_count().bound();
+  };
+  return std::min(own(dot.getLeft(), dot.getRight()), own(dot.getRight(), dot.getLeft())) >= least_fat_side;
+}
+
+// The gradient of a bias sums an operand of its matrix's gradient along the same axes, and takes it rounded too.
+void share_with_sums(Value wide, Value rounded, ir::DotOp dot) {
+  for (mlir::Operation* user : llvm::to_vector(wide.getUsers())) {
+    auto sum = mlir::dyn_cast<ir::ReduceOp>(user);
+    if (!sum || sum.getKind() != Reduction::sum || !std::ranges::is_permutation(sum.getAxes(), dot.getAxes()) ||
+        match_map(wide, ScalarOp::exp) || sum->getBlock() != rounded.getParentBlock() ||
+        !rounded.getDefiningOp()->isBeforeInBlock(sum)) {
+      continue;
+    }
+    mlir::OpBuilder builder(sum);
+    sum.getInputMutable().assign(TensorBuilder(builder, sum).cast(rounded, DType::f32));
+  }
+}
+
+// The slope of an activation is kept for a product that the gradient of the dot before it will round anyway.
+void narrow_slopes(mlir::ModuleOp module) {
+  module.walk([](ir::MapOp slope) {
+    const ir::DotOp dot = slope->hasAttr(ir::kept_attribute) ? dot_behind(slope) : nullptr;
+    if (!dot || ir::type_of(slope).dtype != DType::f32 || has_batch_axes(dot) || !is_fat(dot)) return;
+    mlir::OpBuilder builder(slope);
+    TensorBuilder b(builder, slope->getNextNode(), slope.getLoc());
+    const Value rounded = b.cast(slope, DType::bf16);
+    rounded.getDefiningOp()->setAttr(ir::kept_attribute, slope->removeAttr(ir::kept_attribute));
+    slope.getResult().replaceAllUsesExcept(b.cast(rounded, DType::f32), rounded.getDefiningOp());
+  });
+}
+
+void narrow_floats(mlir::ModuleOp module, DType narrow, bool is_gpu) {
   Matrices matrices(module);
   for (auto& [name, weight] : matrices.read_only) {
     const TensorType& type = weight.getType().getValue();
@@ -65,16 +127,20 @@ void narrow_floats(mlir::ModuleOp module, DType narrow) {
       retype(param, weight.getType(), [](TensorBuilder&, Value stored) { return stored; });
   });
   module.walk([&](ir::DotOp dot) {
-    if (ir::type_of(dot.getLeft()).dtype != DType::f32 || dot.getAxes().empty() || dot.getSkipsZeros() ||
-        has_batch_axes(dot))
-      return;
+    if (ir::type_of(dot.getLeft()).dtype != DType::f32 || dot.getAxes().empty()) return;
+    // On a CPU, attention's dots take little time beside those with weights, and they suffer most from rounding.
+    if (!is_gpu && (dot.getSkipsZeros() || has_batch_axes(dot))) return;
     mlir::OpBuilder builder(dot);
     TensorBuilder b(builder, dot);
     for (mlir::OpOperand& operand : dot->getOpOperands()) {
       std::vector<Dim> none;
       ir::ParamOp param = param_behind(operand.get(), none);
       const bool is_stored_so = param && ir::type_of(param).dtype == narrow;
-      operand.set(is_stored_so ? b.rename_like(param, operand.get()) : b.cast(operand.get(), narrow));
+      const Value wide = operand.get();
+      operand.set(is_stored_so ? b.rename_like(param, wide)
+                  : is_gpu     ? round_early(wide, narrow, is_fat(dot))
+                               : b.cast(wide, narrow));
+      if (is_gpu && !is_stored_so && is_fat(dot) && !has_batch_axes(dot)) share_with_sums(wide, operand.get(), dot);
     }
   });
 }
@@ -249,8 +315,9 @@ class Quantiser {
 void set_precision(mlir::ModuleOp module, const Options& options) {
   if (options.precision == DType::i8) Quantiser(module).run();
   if (!is_narrow_float(options.precision)) return;
-  if (options.target == AXLE_CUDA || options.target == AXLE_CUDA_EMULATED) narrow_caches(module, options.precision);
-  narrow_floats(module, options.precision);
+  if (options.is_gpu()) narrow_caches(module, options.precision);
+  if (options.is_gpu() && options.precision == DType::bf16) narrow_slopes(module);
+  narrow_floats(module, options.precision, options.is_gpu());
 }
 
 }  // namespace axle::lower

@@ -129,6 +129,13 @@ std::optional<std::int64_t> integer_everywhere(Value value) {
   return integer ? std::optional(integer.getInt()) : std::nullopt;
 }
 
+bool has_batch_axes(ir::DotOp dot) {
+  return llvm::any_of(ir::type_of(dot).dims, [&](const Dim& dim) {
+    return ir::type_of(dot.getLeft()).find(dim.name) != nullptr &&
+           ir::type_of(dot.getRight()).find(dim.name) != nullptr;
+  });
+}
+
 ir::DotOp dot_behind(Value value) {
   constexpr std::size_t search_limit = 48;
   llvm::SetVector<mlir::Operation*> reached;

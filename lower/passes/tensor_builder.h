@@ -81,6 +81,9 @@ std::optional<double> real_everywhere(mlir::Value value);
 std::optional<std::int64_t> integer_everywhere(mlir::Value value);
 inline bool is_full_of(mlir::Value value, double number) { return real_everywhere(value) == number; }
 
+// Whether both operands have one of the result's axes, as in attention.
+bool has_batch_axes(ir::DotOp dot);
+
 // The nearest dot, if a few maps at most lie between one and the value in its block.
 ir::DotOp dot_behind(mlir::Value value);
 

@@ -15,7 +15,8 @@ using tile::TileDim;
 Extent block_count(const Nest& nest, const Schedule& schedule, int axis) {
   const AxisTiling& tiling = schedule.axes[axis];
   const std::int64_t extra = tiling.aligned_store != nullptr ? tiling.run - 1 : tiling.slack();
-  return Extent::ceil_div(nest.extent(axis) + extra, tiling.span);
+  const std::int64_t together = tiling.is_paired ? 2 : 1;
+  return Extent::ceil_div(nest.extent(axis) + extra, tiling.span * together) * together;
 }
 
 }  // namespace
@@ -51,6 +52,7 @@ void AxisLoops::over_grid(llvm::function_ref<void()> body, AxisSet except) {
     blocks_[axis] = count == 1 ? b_.integer(0) : b_.subtract(task, b_.multiply(outer, b_.extent(count)));
     task = outer;
   }
+  if (schedule_.band > 1) take_in_bands(grid[grid.size() - 2], grid.back());
   over(schedule_.in_order(nest_.grid & ~except), {}, [&](const Carries&) {
     for (const int axis : schedule_.in_order(~nest_.grid)) {
       if (tiling(axis).is_single_step) take_only_step(axis);
@@ -58,6 +60,17 @@ void AxisLoops::over_grid(llvm::function_ref<void()> body, AxisSet except) {
     body();
     return Carries();
   });
+}
+
+void AxisLoops::take_in_bands(int rows, int columns) {
+  const Value width = b_.extent(block_count(nest_, schedule_, columns));
+  const Value band = b_.integer(schedule_.band);
+  const Value within = b_.map(ScalarOp::remainder, {blocks_[rows], band});
+  const Value first = b_.subtract(blocks_[rows], within);
+  const Value height = b_.minimum(b_.subtract(b_.extent(block_count(nest_, schedule_, rows)), first), band);
+  const Value place = b_.add(b_.multiply(within, width), blocks_[columns]);
+  blocks_[columns] = b_.map(ScalarOp::divide, {place, height});
+  blocks_[rows] = b_.add(first, b_.subtract(place, b_.multiply(blocks_[columns], height)));
 }
 
 Carries AxisLoops::over(llvm::ArrayRef<int> axes, const Carries& carries, Body body) {
@@ -167,11 +180,16 @@ void AxisLoops::take_step(int axis, Value position, std::int64_t unroll, Value l
   steps_[axis] = step;
 }
 
-void AxisLoops::take_only_step(int axis) {
+void AxisLoops::reverse(int axis) {
+  blocks_[axis] = b_.subtract(b_.extent(block_count(nest_, schedule_, axis)), b_.add(blocks_[axis], b_.integer(1)));
+  take_only_step(axis);
+}
+
+void AxisLoops::take_only_step(int axis, Value position, bool is_whole) {
   // An empty grid has no task, but an empty row still has its step.
-  const bool is_whole =
-      divides(axis, tiling(axis).step()) && (has_axis(nest_.grid, axis) || nest_.extent(axis).least() > 0);
-  take_step(axis, range_of(axis).begin, tiling(axis).unroll, is_whole ? Value() : valid_range(axis).end,
+  is_whole |= divides(axis, tiling(axis).step()) && (has_axis(nest_.grid, axis) || nest_.extent(axis).least() > 0);
+  take_step(axis, position ? position : range_of(axis).begin, tiling(axis).unroll,
+            is_whole ? Value() : valid_range(axis).end,
             /*repeats=*/false);
 }
 

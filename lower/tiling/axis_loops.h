@@ -49,6 +49,11 @@ class AxisLoops {
   Range range_of(int axis);
   // Makes one index the current step.
   void take_index(int axis, mlir::Value index) { steps_[axis] = {{}, std::nullopt, index, index, {}}; }
+  // Makes the step from `position`, a multiple of its length, the current one; by default the task's first. It has a
+  // mask if it may pass the end, unless the caller knows that it `is_whole`.
+  void take_only_step(int axis, mlir::Value position = {}, bool is_whole = false);
+  // Deals out the spans of a grid axis from the last to the first.
+  void reverse(int axis);
   // Later loops along the axis take steps of another shape.
   void retile(int axis, const AxisTiling& tiling) { tilings_[axis] = tiling; }
 
@@ -72,7 +77,7 @@ class AxisLoops {
   mlir::Value misalignment(int axis, mlir::Value index);
   mlir::Value store_misalignment(int axis, mlir::Value index);
   void take_step(int axis, mlir::Value position, std::int64_t unroll, mlir::Value limit, bool repeats);
-  void take_only_step(int axis);
+  void take_in_bands(int rows, int columns);
 
   KernelBuilder& b_;
   const Nest& nest_;

@@ -1,5 +1,7 @@
 #include "lower/tiling/block_contraction.h"
 
+#include <axle/abi.h>
+
 namespace axle::lower {
 namespace {
 
@@ -9,12 +11,18 @@ using mlir::Value;
 constexpr std::int64_t least_side = 32;
 constexpr std::int64_t middle_side = 64;
 constexpr std::int64_t greatest_side = 128;
+// Tasks that run together share operands best if they make up a square of results, and not a few long rows.
+constexpr std::int64_t band_rows = 16;
+// Of a warp's piece of a tile.group_dot.
+constexpr std::int64_t piece_rows = 16;
+// The multiply-adds of a multiprocessor in a cycle, with mma.sync and without.
+constexpr double matrix_products = 1024;
+constexpr double plain_products = 100;
 // What a thread writes in one step of the region.
 constexpr std::int64_t step_results = 16;
 constexpr std::int64_t longest_run = 8;
-// A second set of sums takes many registers, so only a long sum of floats has one. mma.sync adds 16 terms at a time.
+// A second set of sums takes many registers, so only a long sum of floats has one.
 constexpr std::int64_t longest_plain_sum = 4096;
-constexpr std::int64_t longest_narrow_sum = 16384;
 constexpr std::int64_t restart_terms = 1024;
 // Each block of levels is padded to whole slices of 64.
 constexpr std::int64_t least_block = 16;
@@ -82,7 +90,15 @@ BlockContraction::BlockContraction(const Nest& nest, const Machine& machine, til
   depths_.push_back(innermost);
   const bool is_narrow = is_narrow_float(tile::dtype_of(rows_.read.buffer()));
   const std::int64_t longest_float_sum = is_narrow ? longest_narrow_sum : longest_plain_sum;
-  if (is_float(tile::dtype_of(sum_)) && nest.points(depth).bound() > (steps ? longest_scaled_sum : longest_float_sum))
+  suits_groups_ = machine.has_warp_groups && is_narrow && tile::dtype_of(sum_) == DType::f32 &&
+                  rows_.read.buffer().getType() == columns_.read.buffer().getType() &&
+                  std::max(nest.length(rows_.axis), nest.length(columns_.axis)) >= middle_side;
+  if (suits_groups_ &&
+      llvm::all_of(operands(), [&](const StagedMatrix& operand) { return operand.can_be_mapped(nest); })) {
+    groups_.emplace();
+    groups_ = group_tile(shape());
+  }
+  if (is_float(tile::dtype_of(sum_)) && shape().depth > (steps ? longest_scaled_sum : longest_float_sum))
     restart_ = restart_terms;
 
   schedule_.axes.resize(nest.axes.size());
@@ -92,10 +108,44 @@ BlockContraction::BlockContraction(const Nest& nest, const Machine& machine, til
   llvm::append_range(schedule_.order, depths_);
   choose_tile(machine);
   share_results(machine);
+  const bool is_wide = nest.length(columns_.axis) > band_rows * greatest_side;
+  const bool is_paired = schedule_.axes[rows_.axis].is_paired;
+  // The tasks of a pair are neighbours in a band.
+  if (is_paired || (is_wide && nest.length(rows_.axis) > greatest_side)) schedule_.band = is_wide ? band_rows : 2;
+}
+
+DotShape BlockContraction::shape() const {
+  std::int64_t depth = 1;
+  for (const int axis : depths_) depth *= nest_.length(axis);
+  const double results = static_cast<double>(std::max<std::int64_t>(nest_.points(nest_.grid).bound(), 1));
+  double operations = 0;
+  double bytes = 0;
+  for (mlir::Operation& op : *tile::NestOp(nest_.op).getBody()) {
+    if (nest_.axes_of(&op) != nest_.grid) continue;
+    operations += static_cast<double>(element_cost(&op));
+    if (mlir::isa<tile::ReadOp, tile::WriteOp>(op))
+      bytes += static_cast<double>(nest_.bytes_of(Access(&op)).bound()) / results;
+  }
+  const bool has_matrices = size_of(tile::dtype_of(rows_.read.buffer())) <= 2;
+  return {nest_.points(nest_.grid & ~axis_bit(rows_.axis) & ~axis_bit(columns_.axis)).bound(),
+          nest_.length(rows_.axis),
+          nest_.length(columns_.axis),
+          depth,
+          operations,
+          bytes,
+          groups_.has_value(),
+          has_matrices ? matrix_products : plain_products};
 }
 
 // The largest that the extents fill and the registers hold, unless that leaves much of the GPU without a task.
 void BlockContraction::choose_tile(const Machine& machine) {
+  if (groups_) {
+    schedule_.axes[rows_.axis].span = GroupTile::rows;
+    schedule_.axes[rows_.axis].is_paired = groups_->is_paired;
+    schedule_.axes[columns_.axis].span = groups_->columns;
+    schedule_.threads = machine.threads / groups_->teams;
+    return;
+  }
   const bool has_three_sets = restart_ > 0 && (rows_.steps || columns_.steps);
   const std::int64_t most = size_of(tile::dtype_of(sum_)) == 8 || has_three_sets ? middle_side : greatest_side;
   for (const int axis : {rows_.axis, columns_.axis}) {
@@ -109,62 +159,40 @@ void BlockContraction::choose_tile(const Machine& machine) {
   schedule_.threads = machine.warp * (schedule_.axes[columns_.axis].span == greatest_side ? 8 : 4);
 }
 
-// A step spans the tile's columns, and some of the rows in one half of it.
+// A step is a warp's piece, or spans the tile's columns and some of the rows in one half of it.
 void BlockContraction::share_results(const Machine& machine) {
   AxisTiling& columns = schedule_.axes[columns_.axis];
   columns.has_lanes = true;
   columns.run = std::min(machine.vector_bytes / size_of(tile::dtype_of(first_write(nest_).buffer())), longest_run);
-  columns.threads = columns.span / columns.run;
+  if (groups_) columns.run = std::max(columns.run, longest_run / 2);
+  columns.threads = (groups_ ? AXLE_BOX_SIDE : columns.span) / columns.run;
   columns.thread_stride = 1;
   AxisTiling& rows = schedule_.axes[rows_.axis];
-  rows.threads = std::min(schedule_.threads / columns.threads, rows.span / 2);
+  rows.threads = std::min((groups_ ? machine.warp : schedule_.threads) / columns.threads, rows.span / 2);
   rows.thread_stride = columns.threads;
-  rows.unroll = std::min(step_results / columns.run, rows.span / 2 / rows.threads);
+  rows.unroll =
+      groups_ ? piece_rows / rows.threads : std::min(step_results / columns.run, rows.span / 2 / rows.threads);
 }
 
 void BlockContraction::write(KernelBuilder& b, AxisLoops& loops, llvm::function_ref<void()> write_results) const {
   const auto span = [&](const Side& side) { return schedule_.axes[side.axis].span; };
-  const auto count = [&](int axis) {
-    const Range range = loops.range_of(axis);
-    const bool is_whole = has_axis(nest_.grid, axis) && !nest_.is_limited(axis) &&
-                          nest_.extent(axis).is_multiple_of(schedule_.axes[axis].span);
-    return is_whole ? b.integer(schedule_.axes[axis].span) : b.subtract(range.end, range.begin);
+  const auto operand = [&](const Access& read, const Side& side) {
+    return matrix(read, side).write(b, loops, nest_, span(side), groups_.has_value());
   };
-  const auto stride = [&](const Access& read, int axis) {
-    Extent sum = 0;
-    for (const auto [term, index] : llvm::enumerate(read.indices())) {
-      if (index == nest_.variable(axis)) sum = sum + read.stride(term);
-    }
-    return b.extent(sum);
-  };
-  const auto depth_strides = [&](const Access& read) {
-    return llvm::map_to_vector(depths_, [&](int axis) { return stride(read, axis); });
-  };
-  const auto offset = [&](const Access& read) {
-    Value sum = b.integer(0);
-    for (const auto [term, index] : llvm::enumerate(read.indices())) {
-      auto axis = index.getDefiningOp<tile::AxisOp>();
-      const Value first =
-          axis ? loops.range_of(nest_.number_of(axis)).begin : b.clone(*index.getDefiningOp())->getResult(0);
-      sum = b.add(sum, b.multiply(first, b.extent(read.stride(term))));
-    }
-    return sum;
-  };
-  // Braces fix the order in which the ops are made.
-  const auto operands = [&](const Access& read, int axis) {
-    return std::tuple{b.capture(read.buffer()), offset(read), stride(read, axis), depth_strides(read)};
-  };
-  const auto [left, left_offset, row_stride, left_strides] = operands(rows_.read, rows_.axis);
-  const auto [right, right_offset, column_stride, right_strides] = operands(columns_.read, columns_.axis);
+  const Value left = operand(rows_.read, rows_);
+  const Value right = operand(columns_.read, columns_);
   const Side& scaled = columns_.steps ? columns_ : rows_;
-  const auto [steps, steps_offset, steps_stride, steps_strides] =
-      scaled.steps ? operands(*scaled.steps, scaled.axis) : decltype(operands(scaled.read, scaled.axis))();
-  const Value rows = count(rows_.axis);
-  const Value columns = count(columns_.axis);
-  auto dot = tile::BlockDotOp::create(b, left, left_offset, rows, row_stride, left_strides, right, right_offset,
-                                      columns, column_stride, right_strides, llvm::map_to_vector(depths_, count),
-                                      span(rows_), span(columns_), restart_, steps, steps_offset, steps_stride,
-                                      steps_strides, columns_.steps.has_value());
+  const Value steps = scaled.steps ? operand(*scaled.steps, scaled) : Value();
+  const auto depths = llvm::map_to_vector(depths_, [&](int axis) {
+    const Range range = loops.range_of(axis);
+    return b.subtract(range.end, range.begin);
+  });
+  if (groups_) {
+    b.kernel().setTeams(groups_->teams);
+    b.kernel().setCluster(groups_->is_paired ? 2 : 1);
+    return write_for_groups(b, loops, tile::GroupDotOp::create(b, left, right, depths, restart_), write_results);
+  }
+  auto dot = tile::BlockDotOp::create(b, left, right, depths, restart_, steps, columns_.steps.has_value());
 
   const mlir::OpBuilder::InsertionGuard guard(b);
   mlir::Block* body =
@@ -180,6 +208,25 @@ void BlockContraction::write(KernelBuilder& b, AxisLoops& loops, llvm::function_
     b.remember(sum_, b.load({body->getArgument(1), place, loops.step(columns_.axis).run}));
     write_results();
     return Carries();
+  });
+}
+
+void BlockContraction::write_for_groups(KernelBuilder& b, AxisLoops& loops, tile::GroupDotOp dot,
+                                        llvm::function_ref<void()> write_results) const {
+  const mlir::OpBuilder::InsertionGuard guard(b);
+  mlir::Block* body = b.createBlock(&dot.getRegion(), {}, {b.getI64Type(), b.getI64Type()}, {b.getLoc(), b.getLoc()});
+  Value exists;
+  for (const auto [axis, first] : llvm::zip(std::array{rows_.axis, columns_.axis}, body->getArguments())) {
+    const Range range = loops.range_of(axis);
+    const Value position = b.add(range.begin, first);
+    loops.take_only_step(axis, position);
+    exists = b.both(exists, b.map(ScalarOp::less, {position, range.end}));
+  }
+  const tile::Dims dims = loops.dims_of(own_axes());
+  const Value sums = body->addArgument(tile::value_type(b.getContext(), DType::f32, dims), b.getLoc());
+  b.when(exists, [&] {
+    b.remember(sum_, sums);
+    write_results();
   });
 }
 

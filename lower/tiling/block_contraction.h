@@ -1,5 +1,5 @@
-// The strategy for a fat contraction on a GPU: each task is one tile.block_dot, with the rest of the nest as its
-// region.
+// The strategy for a fat contraction on a GPU: each task is one tile.block_dot or tile.group_dot, with the rest of the
+// nest as its region.
 #pragma once
 
 #include <array>
@@ -7,6 +7,8 @@
 
 #include "lower/tiling/axis_loops.h"
 #include "lower/tiling/contraction.h"
+#include "lower/tiling/gpu_tiles.h"
+#include "lower/tiling/staged_matrix.h"
 
 namespace axle::lower {
 
@@ -28,8 +30,12 @@ class BlockContraction {
   static std::optional<BlockContraction> plan(const Nest& nest, const Machine& machine);
 
   const Schedule& schedule() const { return schedule_; }
-  // The one axis of the grid whose loop `write` makes itself.
-  int rows() const { return rows_.axis; }
+  DotShape shape() const;
+  // Whether warp groups would take it, if only its operands lay well.
+  bool suits_groups() const { return suits_groups_; }
+  std::array<StagedMatrix, 2> operands() const { return {matrix(rows_.read, rows_), matrix(columns_.read, columns_)}; }
+  // The axes of the grid whose steps `write` takes itself.
+  AxisSet own_axes() const { return axis_bit(rows_.axis) | (groups_ ? axis_bit(columns_.axis) : 0); }
 
   // Inside the grid's loops, writes the product, and runs `write_results` on each step of it with the fold's result
   // remembered.
@@ -46,8 +52,11 @@ class BlockContraction {
   BlockContraction(const Nest& nest, const Machine& machine, tile::FoldOp fold, const std::array<Side, 2>& sides,
                    AxisSet depth);
 
+  StagedMatrix matrix(const Access& read, const Side& side) const { return {read, side.axis, depths_}; }
   void choose_tile(const Machine& machine);
   void share_results(const Machine& machine);
+  void write_for_groups(KernelBuilder& b, AxisLoops& loops, tile::GroupDotOp dot,
+                        llvm::function_ref<void()> write_results) const;
 
   const Nest& nest_;
   mlir::Value sum_;
@@ -55,6 +64,8 @@ class BlockContraction {
   Side columns_;
   llvm::SmallVector<int> depths_;  // the innermost last
   std::int64_t restart_ = 0;
+  bool suits_groups_ = false;
+  std::optional<GroupTile> groups_;
   Schedule schedule_;
 };
 

@@ -96,10 +96,13 @@ std::optional<Chain> as_chain(const Nest& nest) {
   if (nest.nested.empty() || sums_blocks(nest)) return std::nullopt;
   const Contraction scores = describe(nest, nest.nested.front());
   const Sweep& sweep = nest.folds.front();
-  const AxisSet scored = nest.axes_of(mlir::cast<tile::FoldOp>(sweep.ops.front()).getInputs()[0]);
-  const bool has_values = sweep.ops.front()->getNumResults() > 2;
-  return Chain{(scores.rows & sweep.axes) == 0 ? swapped(scores) : scores, sweep.axes,
-               has_values ? nest.grid & ~scored : 0};
+  mlir::Operation* fold = sweep.ops.front();
+  Chain chain = {(scores.rows & sweep.axes) == 0 ? swapped(scores) : scores, sweep.axes, fold->getOperand(0)};
+  if (fold->getNumResults() <= 2 && !is_product(fold)) return chain;
+  chain.weighed = mlir::cast<tile::FoldOp>(fold).getInputs().back();
+  if (is_product(fold) && nest.depth_of(chain.weights) == 0) std::swap(chain.weights, chain.weighed);
+  chain.values = nest.grid & ~nest.axes_of(chain.weights);
+  return chain;
 }
 
 }  // namespace axle::lower

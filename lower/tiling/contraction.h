@@ -26,7 +26,10 @@ struct Contraction {
 struct Chain {
   Contraction scores;
   AxisSet keys = 0;
-  // The axes that an exp_sum's last weight adds to those of the scores.
+  // The input of the reduction that comes from the scores, and the one that this weighs, if any.
+  mlir::Value weights = {};
+  mlir::Value weighed = {};
+  // The axes that the second adds to those of the first.
   AxisSet values = 0;
 };
 

@@ -9,6 +9,7 @@
 
 #include <llvm/Support/MathExtras.h>
 
+#include "lower/tiling/block_chain.h"
 #include "lower/tiling/contraction.h"
 #include "lower/tiling/few_rows.h"
 
@@ -228,6 +229,7 @@ class DotScheduler {
 }  // namespace
 
 std::optional<Schedule> schedule_dots(const Nest& nest, const Machine& machine) {
+  if (const std::optional<BlockChain> chain = BlockChain::plan_fat(nest, machine)) return chain->schedule();
   const bool has_cpu_tiles = tile::NestOp(nest.op).getFat() && !machine.is_gpu();
   if (const std::optional<Chain> chain = as_chain(nest)) {
     DotScheduler scheduler(nest, machine, chain->scores);

@@ -52,8 +52,7 @@ struct FoldWriter {
 
   Range range_of(int axis) {
     auto fold = mlir::cast<tile::FoldOp>(sweep.ops.front());
-    const bool has_scores =
-        !nest.nested.empty() && sweep.ops.size() == 1 && std::string_view(fold.getReducer()) == exp_sum_reducer;
+    const bool has_scores = !nest.nested.empty() && sweep.ops.size() == 1 && is_exp_sum(fold);
     return has_scores ? unmasked_range(b, loops, nest, axis, loops.range_of(axis), fold.getInputs()[0], tile_of)
                       : loops.range_of(axis);
   }

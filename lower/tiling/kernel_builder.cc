@@ -17,7 +17,21 @@ KernelBuilder::KernelBuilder(mlir::Operation* op, std::int64_t threads, const Ex
 WrittenKernel KernelBuilder::finish(const Extent& bytes, const Extent& operations) && {
   written_.bytes = bytes;
   written_.operations = operations;
+  if (!tensor_maps_.empty()) {
+    written_.kernel->setTensorMaps(tensor_maps_.size());
+    written_.arguments.push_back(host_.integer(0));
+  }
+  for (const auto& [buffer, words] : tensor_maps_) {
+    written_.arguments.push_back(buffer);
+    for (const Extent& word : words) written_.arguments.push_back(host_.extent(word));
+  }
   return std::move(written_);
+}
+
+std::int64_t KernelBuilder::tensor_map(Value buffer, const std::vector<Extent>& words) {
+  const std::pair map(buffer, words);
+  if (!llvm::is_contained(tensor_maps_, map)) tensor_maps_.push_back(map);
+  return llvm::find(tensor_maps_, map) - tensor_maps_.begin();
 }
 
 Value KernelBuilder::capture(Value outer) {
@@ -64,6 +78,18 @@ void KernelBuilder::when(Value condition, llvm::function_ref<void()> body) {
   const Scope scope(tiles_);
   setInsertionPointToStart(branch.thenBlock());
   body();
+}
+
+Carries KernelBuilder::choose(Value condition, llvm::function_ref<Carries()> yes, llvm::function_ref<Carries()> no) {
+  const auto branch = [&](llvm::function_ref<Carries()> body) {
+    return [this, body](mlir::OpBuilder& inside, mlir::Location) {
+      const InsertionGuard guard(*this);
+      restoreInsertionPoint(inside.saveInsertionPoint());
+      mlir::scf::YieldOp::create(*this, scoped(body));
+    };
+  };
+  mlir::OpBuilder outside = *this;
+  return mlir::scf::IfOp::create(outside, getLoc(), condition, branch(yes), branch(no)).getResults();
 }
 
 Carries KernelBuilder::repeat(Value begin, Value end, std::int64_t step, const Carries& carries,

@@ -39,6 +39,10 @@ class KernelBuilder : public tile::Builder {
   // The host computes dynamic extents, once for all tasks.
   mlir::Value extent(const Extent& extent) override;
 
+  tile::KernelOp kernel() { return *written_.kernel; }
+  // The number of the kernel's AxleTensorMap with this buffer of the launch program and these other words.
+  std::int64_t tensor_map(mlir::Value buffer, const std::vector<Extent>& words);
+
   // Memory of the task's own; it may be asked for from anywhere in the kernel. One name gives one buffer.
   mlir::Value scratch(DType dtype, std::int64_t elements, llvm::StringRef name = "");
   // A buffer of words can be read as their parts.
@@ -50,6 +54,13 @@ class KernelBuilder : public tile::Builder {
                  llvm::function_ref<Carries(mlir::Value, const Carries&)> body);
   // Likewise a branch.
   void when(mlir::Value condition, llvm::function_ref<void()> body);
+  Carries choose(mlir::Value condition, llvm::function_ref<Carries()> yes, llvm::function_ref<Carries()> no);
+  // Forgets afterwards what `body` remembers.
+  template <class Body>
+  auto scoped(const Body& body) {
+    const Scope scope(tiles_);
+    return body();
+  }
   // The tiles that stand for the nest's scalars.
   void remember(mlir::Value scalar, mlir::Value tile) { tiles_.insert(scalar, tile); }
   mlir::Value recall(mlir::Value scalar) const { return tiles_.lookup(scalar); }
@@ -59,6 +70,7 @@ class KernelBuilder : public tile::Builder {
 
   WrittenKernel written_;
   llvm::StringMap<mlir::Value> scratch_;
+  std::vector<std::pair<mlir::Value, std::vector<Extent>>> tensor_maps_;
   tile::Builder host_;
   llvm::DenseMap<mlir::Attribute, mlir::Value> extents_;
   llvm::ScopedHashTable<mlir::Value, mlir::Value> tiles_;

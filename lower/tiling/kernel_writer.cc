@@ -6,6 +6,7 @@
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
 
+#include "lower/tiling/block_chain.h"
 #include "lower/tiling/block_contraction.h"
 #include "lower/tiling/blocked_sweep.h"
 #include "lower/tiling/contraction.h"
@@ -81,8 +82,10 @@ class KernelWriter {
     }
     loops_.aligns_stores = nest_.folds.empty();
     if (contraction != nullptr) {
-      loops_.over_grid([&] { contraction->write(b_, loops_, [&] { write_results(); }); },
-                       axis_bit(contraction->rows()));
+      loops_.over_grid([&] { contraction->write(b_, loops_, [&] { write_results(); }); }, contraction->own_axes());
+    } else if (const std::optional<BlockChain> chain = BlockChain::plan_fat(nest_, machine_)) {
+      loops_.over_grid(
+          [&] { chain->write(b_, loops_, [&](Value scalar) { return tile_of(scalar); }, [&] { write_results(); }); });
     } else if (const std::optional<Blocking>& blocking = schedule_.blocking) {
       const auto element = [&](Value scalar) { return tile_of(scalar); };
       loops_.over_grid(
@@ -171,7 +174,7 @@ class KernelWriter {
         .Case([&](tile::ExtentOp extent) { return b_.extent(extent.getExtent()); })
         .Case([&](tile::ConstantOp) { return b_.clone(*op)->getResult(0); })
         .Case([&](tile::FoldOp dot) {
-          write_folds(nest_.nested.front());
+          write_folds(*llvm::find_if(nest_.nested, [&](const Sweep& sweep) { return sweep.ops.front() == op; }));
           return b_.recall(dot.getResult(0));
         })
         .Case([&](tile::ReadOp) {

@@ -30,6 +30,9 @@ struct Machine {
   // Results of at least this size would only push other data out of the caches, so they are stored past them; or 0.
   std::int64_t streaming_bytes = 0;
 
+  // Whether a GPU's tiles may use wgmma and TMA.
+  bool has_warp_groups = false;
+
   bool streams(std::int64_t bytes) const { return streaming_bytes > 0 && bytes >= streaming_bytes; }
   bool is_gpu() const { return threads > 1; }
 };

@@ -27,6 +27,8 @@ struct Narrower {
   int axis;
   Range range;
   llvm::function_ref<Value(Value)> tile_of;
+  Range clear = range;
+  llvm::SmallVector<std::pair<Value, bool>> conditions = {};
 
   bool varies(Value value) const { return has_axis(nest.axes_of(value), axis); }
 
@@ -42,6 +44,23 @@ struct Narrower {
       for (const Value term : x) visit_scores(term, depth + 1);
     } else if (keeps_minus_infinity(map)) {
       visit_scores(x[0], depth + 1);
+    }
+  }
+
+  void visit_weights(Value weights, int depth) {
+    auto map = weights.getDefiningOp<tile::MapOp>();
+    if (!map || depth > most_depth || !is_float(tile::dtype_of(map))) return;
+    const ScalarOp kind = map.getKind();
+    const mlir::OperandRange x = map.getInputs();
+    if (kind == ScalarOp::where && (known_real(x[1]) == 0) != (known_real(x[2]) == 0)) {
+      const bool shows = known_real(x[2]) == 0;
+      visit_condition(x[0], shows, 0);
+      visit_weights(x[shows ? 1 : 2], depth + 1);
+    } else if (kind == ScalarOp::multiply || kind == ScalarOp::cast) {
+      for (const Value factor : x) visit_weights(factor, depth + 1);
+    } else if (kind == ScalarOp::exp) {
+      auto shifted = x[0].getDefiningOp<tile::MapOp>();
+      visit_scores(shifted && shifted.getKind() == ScalarOp::subtract ? shifted.getInputs()[0] : x[0], 0);
     }
   }
 
@@ -67,12 +86,15 @@ struct Narrower {
     if (!is_less && !is_strict && kind != ScalarOp::greater_equal) return;
     if (!is_integer(tile::dtype_of(x[0])) || size_of(tile::dtype_of(x[0])) < 4 || varies(x[0]) == varies(x[1])) return;
     const bool is_first = varies(x[0]);
-    narrow(x[is_first ? 0 : 1], (is_less == wanted) == is_first, is_strict == wanted, x[is_first ? 1 : 0]);
+    if (!llvm::is_contained(conditions, std::pair(condition, wanted)) &&
+        narrow(x[is_first ? 0 : 1], (is_less == wanted) == is_first, is_strict == wanted, x[is_first ? 1 : 0])) {
+      conditions.emplace_back(condition, wanted);
+    }
   }
 
   // Only keys with `side` below `limit`, or above it, are seen. Terms move across until the index stands alone.
-  void narrow(Value side, bool is_below, bool is_strict, Value limit) {
-    if (nest.depth_of(side) > 0 || nest.depth_of(limit) > 0 || nest.length(axis) > safe) return;
+  bool narrow(Value side, bool is_below, bool is_strict, Value limit) {
+    if (nest.depth_of(side) > 0 || nest.depth_of(limit) > 0 || nest.length(axis) > safe) return false;
     const AxisSet others = nest.axes_of(limit) | (nest.axes_of(side) & nest.grid);
     Value is_safe;
     const auto checked = [&](Value term) {
@@ -81,16 +103,16 @@ struct Narrower {
       is_safe = b.both(is_safe, b.map(ScalarOp::equal, {wide, clamped}));
       return wide;
     };
-    if (((nest.axes_of(side) | others) & ~nest.grid & ~axis_bit(axis)) != 0) return;
+    if (((nest.axes_of(side) | others) & ~nest.grid & ~axis_bit(axis)) != 0) return false;
     Value border = checked(limit);
     for (int terms = 0; side != nest.variable(axis);) {
       auto map = side.getDefiningOp<tile::MapOp>();
-      if (!map || size_of(tile::dtype_of(map)) < 4 || !is_integer(tile::dtype_of(map))) return;
+      if (!map || size_of(tile::dtype_of(map)) < 4 || !is_integer(tile::dtype_of(map))) return false;
       const mlir::OperandRange x = map.getInputs();
       side = varies(x.front()) ? x.front() : x.back();
       if (map.getKind() == ScalarOp::cast) continue;
       const bool adds = map.getKind() == ScalarOp::add;
-      if ((!adds && map.getKind() != ScalarOp::subtract) || varies(x[0]) == varies(x[1]) || ++terms > 2) return;
+      if ((!adds && map.getKind() != ScalarOp::subtract) || varies(x[0]) == varies(x[1]) || ++terms > 2) return false;
       const Value term = checked(side == x[0] ? x[1] : x[0]);
       if (adds || side == x[0]) {
         border = b.map(adds ? ScalarOp::subtract : ScalarOp::add, {border, term});
@@ -100,12 +122,18 @@ struct Narrower {
       }
     }
     border = b.add(border, b.integer(is_below == is_strict ? 0 : 1));
-    // An unsafe element hides nothing, and one outside the tile needs nothing.
-    const Value all = is_below ? range.end : range.begin;
-    border = b.where(loops.mask_of(others), b.where(is_safe, border, all), is_below ? range.begin : range.end);
-    border = b.reduce(is_below ? ScalarOp::maximum : ScalarOp::minimum, border, tile::dims_of(border));
-    (is_below ? range.end : range.begin) = b.map(ScalarOp::maximum, {b.minimum(border, range.end), range.begin});
-    range.is_regular = false;
+    // An unsafe element hides nothing and clears nothing, and one outside the tile does not count.
+    const auto restrict = [&](Range& keys, bool takes_most) {
+      const bool is_greatest = is_below == takes_most;
+      Value each = b.where(is_safe, border, is_greatest ? keys.end : keys.begin);
+      each = b.where(loops.mask_of(others), each, is_greatest ? keys.begin : keys.end);
+      each = b.reduce(is_greatest ? ScalarOp::maximum : ScalarOp::minimum, each, tile::dims_of(each));
+      (is_below ? keys.end : keys.begin) = b.map(ScalarOp::maximum, {b.minimum(each, keys.end), keys.begin});
+      keys.is_regular = false;
+    };
+    restrict(range, /*takes_most=*/true);
+    restrict(clear, /*takes_most=*/false);
+    return true;
   }
 };
 
@@ -116,6 +144,13 @@ Range unmasked_range(KernelBuilder& b, AxisLoops& loops, const Nest& nest, int a
   Narrower narrower = {b, loops, nest, axis, range, tile_of};
   narrower.visit_scores(scores, 0);
   return narrower.range;
+}
+
+MaskBounds mask_bounds(KernelBuilder& b, AxisLoops& loops, const Nest& nest, int axis, Value input, bool is_scores,
+                       llvm::function_ref<Value(Value)> tile_of) {
+  Narrower narrower = {b, loops, nest, axis, loops.range_of(axis), tile_of};
+  is_scores ? narrower.visit_scores(input, 0) : narrower.visit_weights(input, 0);
+  return {narrower.range, narrower.clear, narrower.conditions};
 }
 
 }  // namespace axle::lower

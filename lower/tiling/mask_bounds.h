@@ -10,4 +10,17 @@ namespace axle::lower {
 Range unmasked_range(KernelBuilder& b, AxisLoops& loops, const Nest& nest, int axis, Range range, mlir::Value scores,
                      llvm::function_ref<mlir::Value(mlir::Value)> tile_of);
 
+// What the comparisons in a chain's masks show of its keys, for the current tile of the grid.
+struct MaskBounds {
+  // Outside these, all scores are -inf, or all weights zero.
+  Range seen;
+  // Within these, each of the conditions has the value beside it throughout.
+  Range clear;
+  llvm::SmallVector<std::pair<mlir::Value, bool>> conditions;
+};
+
+// `input` is the scores of a softmax, or else the weights of a sum, as in the backward pass of attention.
+MaskBounds mask_bounds(KernelBuilder& b, AxisLoops& loops, const Nest& nest, int axis, mlir::Value input,
+                       bool is_scores, llvm::function_ref<mlir::Value(mlir::Value)> tile_of);
+
 }  // namespace axle::lower

@@ -4,10 +4,12 @@
 
 #include "lower/fusion/fusion.h"
 #include "lower/passes/passes.h"
+#include "lower/tiling/block_chain.h"
 #include "lower/tiling/block_contraction.h"
 #include "lower/tiling/contraction.h"
 #include "lower/tiling/few_rows.h"
 #include "lower/tiling/hoist_nests.h"
+#include "lower/tiling/reducer.h"
 #include "lower/tiling/rewrite_nest.h"
 #include "lower/tiling/schedule.h"
 #include "lower/tiling/tiling.h"
@@ -93,6 +95,11 @@ class Preparer {
     // Profiles name the kernel after its dot, and not after the last op of its epilogue.
     nest_.op->setLoc(contraction_.fold->getLoc());
     if (sums_blocks(nest_)) return nest_.op.setFat(true);
+    // Tensor cores alone take a dot inside a dot, or two inside one reduction.
+    if (chain_ && (nest_.nested.size() > 1 || is_product(nest_.folds.front().ops.front()))) {
+      const std::optional<BlockChain> chain = BlockChain::plan(nest_, machine_);
+      return chain ? prepare_block_chain(*chain) : store_scores();
+    }
     const bool has_tiles = contraction_.depth != 0 && contraction_.rows != 0 && contraction_.columns != 0 &&
                            (!chain_ || (std::has_single_bit(chain_->keys) && (chain_->keys & ~contraction_.rows) == 0));
     const auto [fat, thin] = has_tiles ? choose_at_call(nest_.op, needs_of_fat()) : std::pair(tile::NestOp(), nest_.op);
@@ -158,7 +165,42 @@ class Preparer {
     erase_dead_ops(nest_.op);
   }
 
+  // Stores each inner dot in a nest of its own.
+  void store_scores() const {
+    llvm::SmallVector<tile::NestOp> nests;
+    for (const Sweep& dot : nest_.nested) {
+      Value scores = dot.ops.front()->getResult(0);
+      Producer producer(nest_.op);
+      scores.replaceAllUsesWith(producer.pass(scores, Layout(operand(nest_, scores, nest_.folds.back().axes, 0).axes)));
+      nests.push_back(producer.nest);
+    }
+    erase_dead_ops(nest_.op);
+    nests.push_back(nest_.op);
+    for (const tile::NestOp nest : nests) Preparer(nest, machine_).choose_variants();
+  }
+
+  void prepare_block_chain(const BlockChain& chain) {
+    for (auto [value, innermost] : chain.staged_operands()) {
+      if (!plain_read_of(value))
+        value.replaceAllUsesWith(
+            Producer(nest_.op).pass(value, Layout(operand(nest_, value, axis_bit(innermost), 0).axes)));
+    }
+    // Weights that are about to be rounded need no better.
+    if (chain_ && chain_->values != 0) {
+      for (mlir::Operation* op : nest_.cone_of(chain_->weights.getDefiningOp(), chain_->keys)) {
+        auto map = mlir::dyn_cast<tile::MapOp>(op);
+        if (map && (map.getKind() == ScalarOp::exp || map.getKind() == ScalarOp::tanh)) map.setLoose(true);
+      }
+    }
+    erase_dead_ops(nest_.op);
+    nest_.op.setFat(true);
+  }
+
   void prepare_fat() {
+    if (const std::optional<BlockChain> chain = BlockChain::plan(nest_, machine_)) return prepare_block_chain(*chain);
+    if (machine_.is_gpu() && chain_ && chain_->values == 0 &&
+        nest_.points(contraction_.depth).bound() > deepest_gpu_chain)
+      return store_scores();
     for (const Operand& operand : operands()) {
       const std::optional<Access> read = read_behind(operand.value);
       if (machine_.is_gpu()) {
@@ -177,6 +219,23 @@ class Preparer {
     erase_dead_ops(nest_.op);
     nest_.op.setFat(true);
     while (!machine_.is_gpu() && !chain_ && join_short_rows(Nest(nest_.op))) continue;
+    if (machine_.has_warp_groups) Preparer(nest_.op, machine_).align_operands();
+  }
+
+  // An operand that TMA cannot read where it lies is copied, with its lines padded, if it is used often enough.
+  void align_operands() const {
+    const std::optional<BlockContraction> dot = BlockContraction::plan(nest_, machine_);
+    if (!dot || !dot->suits_groups()) return;
+    for (const StagedMatrix& matrix : dot->operands()) {
+      Value read = matrix.read.op()->getResult(0);
+      const AxisSet axes = nest_.axes_of(read);
+      if (matrix.can_be_mapped(nest_) || nest_.points(nest_.grid & ~axes).bound() <= few_uses) continue;
+      const int along = nest_.is_contiguous(matrix.read, matrix.across) ? matrix.across : matrix.depths.back();
+      Layout layout(operand(nest_, read, axis_bit(along), 0).axes);
+      layout.extents.back() = Extent::ceil_div(layout.extents.back(), AXLE_BOX_SIDE) * AXLE_BOX_SIDE;
+      read.replaceAllUsesWith(Producer(nest_.op).pass(read, layout));
+    }
+    erase_dead_ops(nest_.op);
   }
 
   void prepare_for_gpu(const Operand& whole) const {

@@ -9,7 +9,6 @@ using mlir::Value;
 
 bool is(tile::FoldOp fold, std::string_view reducer) { return std::string_view(fold.getReducer()) == reducer; }
 bool is(tile::FoldOp fold, Reduction reduction) { return is(fold, name_of(reduction)); }
-bool adds(tile::FoldOp fold) { return is(fold, Reduction::sum) || is(fold, dot_reducer) || multiplies_words(fold); }
 bool finds_position(tile::FoldOp fold) { return is(fold, Reduction::argmax) || is(fold, Reduction::argmin); }
 
 // The op that combines the first members of two states.
@@ -132,6 +131,9 @@ llvm::SmallVector<Value> inputs_behind(tile::FoldOp fold, std::size_t member) {
   const mlir::OperandRange inputs = fold.getInputs();
   return is(fold, exp_sum_reducer) ? inputs.take_front(std::min(member + 1, inputs.size())) : inputs;
 }
+
+bool adds(tile::FoldOp fold) { return is(fold, Reduction::sum) || is(fold, dot_reducer) || multiplies_words(fold); }
+bool is_exp_sum(tile::FoldOp fold) { return is(fold, exp_sum_reducer); }
 
 bool is_product(mlir::Operation* op) {
   auto fold = mlir::dyn_cast<tile::FoldOp>(op);

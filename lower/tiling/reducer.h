@@ -37,6 +37,8 @@ Tuple absorb(tile::Builder& b, tile::FoldOp fold, const Tuple& state, const Tupl
 // The inputs that one member of the state depends on.
 llvm::SmallVector<mlir::Value> inputs_behind(tile::FoldOp fold, std::size_t member);
 
+bool adds(tile::FoldOp fold);
+bool is_exp_sum(tile::FoldOp fold);
 // Whether the op is a fold that multiplies two operands.
 bool is_product(mlir::Operation* op);
 bool multiplies_words(tile::FoldOp fold);

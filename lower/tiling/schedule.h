@@ -25,6 +25,8 @@ struct AxisTiling {
   bool is_single_step = false;
   // For a grid axis, the values that one task takes.
   std::int64_t span = 0;
+  // Its spans come in pairs, of which the last may end in an empty one.
+  bool is_paired = false;
   // If set, each row starts early by as much as aligns this access's runs.
   mlir::Operation* aligned_access = nullptr;
   // If set, the loop that makes this write first steps to an aligned address, which streaming stores need.
@@ -62,6 +64,8 @@ struct Schedule {
   std::optional<Blocking> blocking;
   // If above 0, the softmax of a chain takes its keys in vectors of this many lanes.
   std::int64_t key_lanes = 0;
+  // Tasks go down this many spans of the grid's last axis but one before they move along the last.
+  std::int64_t band = 1;
 };
 
 Schedule schedule_nest(const Nest& nest, const Machine& machine);

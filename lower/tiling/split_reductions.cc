@@ -1,7 +1,9 @@
+#include <axle/abi.h>
 #include <mlir/IR/IRMapping.h>
 
 #include "lower/passes/passes.h"
 #include "lower/tiling/axis_loops.h"
+#include "lower/tiling/block_contraction.h"
 #include "lower/tiling/contraction.h"
 #include "lower/tiling/reducer.h"
 #include "lower/tiling/rewrite_nest.h"
@@ -33,6 +35,8 @@ constexpr std::int64_t small_result = 1 << 17;
 // A part of a dot this deep pays for storing its sums.
 constexpr std::int64_t deep_chunk = 256;
 constexpr std::int64_t most_deep_parts = 64;
+// Likewise on a GPU, whose parts are whole slices.
+constexpr std::int64_t deep_gpu_chunk = 512;
 
 class Splitter {
  public:
@@ -73,8 +77,13 @@ class Splitter {
 
   // Tasks that shared out a small result would each read all of a long operand.
   void split_deep_dot(const Nest& nest) const {
-    if (machine_.is_gpu() || sums_blocks(nest)) return;
+    if (sums_blocks(nest)) return;
     const Extent depth = nest.points(nest.folds.front().axes);
+    if (machine_.is_gpu()) {
+      if (gpu_parts(nest) == 1) return;
+      if (const tile::NestOp needy = choose_at_call(nest.op, {{depth, 2 * deep_gpu_chunk}}).first) split_sweep(needy);
+      return;
+    }
     const Extent results = nest.points(nest.grid);
     const std::optional<Contraction> dot = as_contraction(nest);
     // The depth of a convolution counts each element of its image many times.
@@ -104,6 +113,11 @@ class Splitter {
     return most;
   }
 
+  std::int64_t gpu_parts(const Nest& nest) const {
+    const std::optional<BlockContraction> dot = BlockContraction::plan(nest, machine_);
+    return dot ? depth_parts(dot->shape(), deep_gpu_chunk) : 1;
+  }
+
   // The least part of a row that is worth a task. Starting and merging parts costs about as much as a plain task.
   std::int64_t part_points(const Nest& nest, const Schedule& schedule) const {
     if (is_latency_bound(nest)) return machine_.serial_groups / 8 * group_points(nest, schedule);
@@ -116,9 +130,12 @@ class Splitter {
     const std::int64_t step = schedule.axes[axis].step();
     const Extent rest = Extent::max(nest.points(loops & ~axis_bit(axis)), 1);
     if (tile::NestOp(nest.op).getFat() && nest.nested.empty()) {
-      const Extent chunk =
-          Extent::max(Extent::ceil_div(nest.extent(axis), most_deep_parts), Extent::ceil_div(deep_chunk, rest));
-      return {chunk, Extent::min(Extent::ceil_div(nest.extent(axis), chunk), most_deep_parts)};
+      const std::int64_t most = machine_.is_gpu() ? gpu_parts(nest) : most_deep_parts;
+      Extent chunk = Extent::max(Extent::ceil_div(nest.extent(axis), most),
+                                 Extent::ceil_div(machine_.is_gpu() ? deep_gpu_chunk : deep_chunk, rest));
+      if (machine_.is_gpu() && nest.length(axis) >= deep_gpu_chunk)
+        chunk = Extent::ceil_div(chunk, AXLE_BOX_SIDE) * AXLE_BOX_SIDE;
+      return {chunk, Extent::min(Extent::ceil_div(nest.extent(axis), chunk), most)};
     }
     const Extent least_steps = Extent::ceil_div(part_points(nest, schedule), rest * step);
     const Extent steps = Extent::ceil_div(nest.extent(axis) * row_tiles(nest, schedule), machine_.many_tasks * step);
@@ -169,7 +186,8 @@ class Splitter {
     divided.setChunk(chunk);
 
     auto layout = llvm::map_to_vector(schedule.in_order(nest.grid), [&](int row) { return nest.axes[row]; });
-    layout.insert(schedule.axes[loops.back()].has_lanes ? layout.end() : layout.begin(), part);
+    const bool has_inner_parts = schedule.axes[loops.back()].has_lanes && !(machine_.is_gpu() && op.getFat());
+    layout.insert(has_inner_parts ? layout.end() : layout.begin(), part);
     for (Operation* inner : sweep.ops) {
       auto fold = mlir::cast<tile::FoldOp>(inner);
       const Layout places(layout);

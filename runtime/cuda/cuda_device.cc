@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -166,10 +167,12 @@ bool serves(const AxleImage& image, int capability) {
   return image.capability <= capability && (image.is_ptx != 0 || image.capability / 10 == capability / 10);
 }
 
+bool is_for_hopper(const AxleVariant& variant) { return std::string_view(variant.name) == AXLE_HOPPER_VARIANT; }
+
 class CudaDevice final : public Device {
  public:
-  CudaDevice(const AxleProgram& program, const Driver& driver, i64 ordinal)
-      : Device(program, program.variants[0]), gpu_(driver, ordinal) {
+  CudaDevice(const AxleProgram& program, const AxleVariant& variant, const Driver& driver, i64 ordinal)
+      : Device(program, variant), gpu_(driver, ordinal) {
     const Gpu::Scope scope(gpu_);
     Stream* stream = nullptr;
     gpu_.check(driver.stream_create(&stream, stream_non_blocking), "make a stream");
@@ -220,6 +223,10 @@ class CudaDevice final : public Device {
     for (const AxleKernel& kernel : std::span(variant.kernels, variant.kernel_count)) {
       gpu_.check(gpu_.driver.module_function(&kernels.functions.emplace_back(), module, kernel.name),
                  join({"find kernel '", kernel.name, "'"}).c_str());
+      if (kernel.shared_bytes == 0) continue;
+      gpu_.check(gpu_.driver.function_set_attribute(kernels.functions.back(), function_most_dynamic_shared_bytes,
+                                                    static_cast<int>(kernel.shared_bytes)),
+                 "reserve a kernel's shared memory");
     }
     return kernels;
   }
@@ -237,7 +244,8 @@ class CudaDevice final : public Device {
     std::string held;
     for (const AxleImage& image : std::span(program.images, program.image_count)) {
       held += join({held.empty() ? "" : ", ", "sm_", image.capability, image.is_ptx != 0 ? " PTX" : ""});
-      if (!serves(image, gpu_.capability())) continue;
+      const bool is_hoppers = image.capability == 90 && is_for_hopper(program.variants[0]);
+      if (!serves(image, gpu_.capability()) || is_hoppers != is_for_hopper(variant)) continue;
       Module* module = nullptr;
       outcome = gpu_.driver.module_load(&module, image.data);
       if (outcome == success) return kernels_of(module);
@@ -256,7 +264,16 @@ class CudaDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> make_device(const AxleProgram& program, const Driver& driver, i64 ordinal) {
-  return std::make_unique<CudaDevice>(program, driver, ordinal);
+  // This keeps the context from one try to the next.
+  const Gpu gpu(driver, ordinal);
+  for (const AxleVariant& variant : std::span(program.variants, program.variant_count - 1)) {
+    try {
+      return std::make_unique<CudaDevice>(program, variant, driver, ordinal);
+    } catch (const AxleStatus& error) {
+      if (error.kind != AXLE_UNSUPPORTED) throw;
+    }
+  }
+  return std::make_unique<CudaDevice>(program, program.variants[program.variant_count - 1], driver, ordinal);
 }
 
 }  // namespace axle::runtime::cuda

@@ -15,6 +15,7 @@ struct Event;
 struct Graph;
 struct GraphNode;
 struct GraphExec;
+struct TensorMap;
 using Address = unsigned long long;
 
 // CUresult.
@@ -33,8 +34,13 @@ inline constexpr Code launch_failed = 719;
 inline constexpr Code capture_unsupported = 900;
 inline constexpr Code capture_invalidated = 901;
 
+inline constexpr int attribute_multiprocessors = 16;
 inline constexpr int attribute_capability_major = 75;
 inline constexpr int attribute_capability_minor = 76;
+inline constexpr int function_most_dynamic_shared_bytes = 8;
+inline constexpr int map_of_16_bits = 1;
+inline constexpr int map_swizzles_128_bytes = 3;
+inline constexpr int map_fetches_128_bytes = 2;
 inline constexpr int capture_status_none = 0;
 inline constexpr int capture_mode_relaxed = 2;
 inline constexpr unsigned stream_non_blocking = 1;
@@ -69,6 +75,9 @@ struct KernelParams {
   X(module_load, cuModuleLoadData, 2000, Module**, const void*)                                                       \
   X(module_unload, cuModuleUnload, 2000, Module*)                                                                     \
   X(module_function, cuModuleGetFunction, 2000, Function**, Module*, const char*)                                     \
+  X(function_set_attribute, cuFuncSetAttribute, 9000, Function*, int, int)                                            \
+  X(encode_tensor_map, cuTensorMapEncodeTiled, 12000, TensorMap*, int, std::uint32_t, void*, const std::uint64_t*,    \
+    const std::uint64_t*, const std::uint32_t*, const std::uint32_t*, int, int, int, int)                             \
   X(memory_allocate, cuMemAlloc, 3020, Address*, std::size_t)                                                         \
   X(memory_free, cuMemFree, 3020, Address)                                                                            \
   X(copy_to_device, cuMemcpyHtoDAsync, 3020, Address, const void*, std::size_t, Stream*)                              \

@@ -17,6 +17,7 @@
 
 #include "runtime/buffer.h"
 #include "runtime/cuda/emulated_kernel.h"
+#include "runtime/cuda/tensor_maps.h"
 
 namespace axle::runtime::cuda {
 
@@ -31,6 +32,7 @@ struct Context {
 struct Function {
   const AxleKernel* kernel;
   bool reverse;
+  i64 most_shared_bytes = 48 << 10;
 };
 
 struct Module {
@@ -108,13 +110,17 @@ Code set_node(GraphNode& node, const KernelParams& params) {
   const AxleKernel& kernel = *params.function->kernel;
   const bool flat = params.grid_y == 1 && params.grid_z == 1 && params.block_y == 1 && params.block_z == 1;
   if (!flat || params.grid_x == 0 || params.grid_x >= 1U << 31 || params.block_x != kernel.threads ||
-      !fits_a_block(kernel)) {
+      params.dynamic_shared_bytes != kernel.shared_bytes || !fits_a_block(kernel) ||
+      kernel.shared_bytes > params.function->most_shared_bytes || (kernel.is_paired != 0 && params.grid_x % 2 != 0)) {
     return invalid_value;
   }
   node.function = *params.function;
   node.grid = params.grid_x;
   node.arguments.resize(kernel.argument_count);
-  for (i64 i = 0; i < kernel.argument_count; ++i) node.arguments[i] = *static_cast<const i64*>(params.arguments[i]);
+  const i64 plain = plain_arguments(kernel);
+  for (i64 i = 0; i < plain; ++i) node.arguments[i] = *static_cast<const i64*>(params.arguments[i]);
+  if (kernel.tensor_maps > 0)
+    std::memcpy(&node.arguments[plain], params.arguments[plain], kernel.tensor_maps * sizeof(TensorMap));
   return success;
 }
 
@@ -166,7 +172,7 @@ Code error_string(Code code, const char** text) {
 Code device_count(int* count) { return answer(count, 1); }
 Code device_get(int* device, int ordinal) { return answer(device, ordinal); }
 Code device_attribute(int* value, int attribute, int /*device*/) {
-  return answer(value, attribute == attribute_capability_major ? 8 : 0);
+  return answer(value, attribute == attribute_capability_major ? 8 : attribute == attribute_multiprocessors ? 4 : 0);
 }
 
 Code context_retain(Context** context, int /*device*/) {
@@ -207,6 +213,24 @@ Code module_load(Module** module, const void* data) {
 Code module_function(Function** function, Module* module, const char* name) {
   const auto found = module->functions.find(name);
   return found == module->functions.end() ? not_found : answer(function, &found->second);
+}
+
+Code function_set_attribute(Function* function, int /*attribute*/, int bytes) {
+  return answer(&function->most_shared_bytes, i64{bytes});
+}
+
+// The emulated TMA reads an AxleTensorMap that has neither a buffer nor strides in elements, but addresses and bytes.
+Code encode_tensor_map(TensorMap* encoded, int /*type*/, std::uint32_t rank, void* first, const std::uint64_t* extents,
+                       const std::uint64_t* strides, const std::uint32_t* /*box*/, const std::uint32_t* /*steps*/,
+                       int /*interleave*/, int /*swizzle*/, int /*fetch*/, int /*fill*/) {
+  AxleTensorMap map{nullptr, static_cast<i64>(address_of(first)), rank, {}, {2}, {}};
+  std::copy_n(extents, rank, map.extents);
+  std::copy_n(strides, rank - 1, map.strides + 1);
+  std::memcpy(encoded, &map, sizeof map);
+  const auto is_aligned = [](std::uint64_t bytes) { return bytes % 16 == 0; };
+  const bool is_valid = is_aligned(address_of(first)) && std::all_of(strides, strides + rank - 1, is_aligned) &&
+                        std::count(extents, extents + rank, 0) == 0;
+  return is_valid ? success : invalid_value;
 }
 
 Code memory_allocate(Address* address, std::size_t bytes) {

@@ -8,12 +8,14 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "runtime/buffer.h"
 #include "runtime/cuda/fiber.h"
+#include "runtime/cuda/warp_groups.h"
 #include "runtime/cuda/warp_matrices.h"
 #include "runtime/error.h"
 #include "runtime/float_environment.h"
@@ -22,17 +24,18 @@ namespace axle::runtime::cuda {
 namespace {
 
 constexpr i64 most_threads = 1024;
-constexpr i64 most_shared_bytes = 48 << 10;
+constexpr i64 most_shared_bytes = 227 << 10;
 constexpr i64 most_blocks = 3;
 constexpr i64 widest_access = 16;
 // Shared memory is followed by this much poison, which must survive the block.
 constexpr i64 shared_margin = 1024;
 
-enum class Stop { exited, at_barrier, at_shuffle, at_load, at_multiply, faulted };
+enum class Stop { ready, exited, at_barrier, at_condition, at_wgmma, at_shuffle, at_load, at_multiply, faulted };
 
 const char* describe(Stop stop) {
-  constexpr std::array texts = {"has exited",        "waits at a barrier", "waits at a shuffle",
-                                "waits at ldmatrix", "waits at mma.sync",  "has faulted"};
+  constexpr std::array texts = {"is ready",       "has exited",         "waits at a barrier", "waits in inline PTX",
+                                "waits at wgmma", "waits at a shuffle", "waits at ldmatrix",  "waits at mma.sync",
+                                "has faulted"};
   return texts[static_cast<std::size_t>(stop)];
 }
 
@@ -57,6 +60,9 @@ struct Thread : AxleEmulatedThread {
   MatrixOperands operands;
   i64 variant = 0;  // the last argument of the matrix instruction
   std::vector<Copy> copies;
+  const char* ptx = nullptr;
+  Cluster::Thread in_cluster{};
+  Cluster::Condition condition;
   i64 committed_groups = 0;
 
   void pause(Stop reason) {
@@ -75,9 +81,11 @@ class Multiprocessor {
     reverse_ = reverse;
     allocation_at_ = allocation_at;
     known_.clear();
-    while (std::ssize(threads_) < kernel.threads) add_thread();
-    const i64 blocks = std::min(grid, most_blocks);
-    for (i64 i = 0; i < blocks && !fault_; ++i) run_block(in_order(i, blocks), blocks);
+    const i64 together = kernel.is_paired != 0 ? 2 : 1;
+    while (std::ssize(threads_) < together * kernel.threads) add_thread();
+    const i64 clusters = std::min(grid / together, (most_blocks + together - 1) / together);
+    for (i64 i = 0; i < clusters && !fault_; ++i)
+      run_cluster(in_order(i, clusters) * together, together, clusters * together);
     // A fault leaves threads in the middle of the kernel.
     if (fault_) threads_.clear();
     return std::exchange(fault_, std::nullopt);
@@ -88,8 +96,6 @@ class Multiprocessor {
 
   void add_thread() {
     auto thread = std::make_unique<Thread>(this, main);
-    thread->thread = std::ssize(threads_);
-    thread->shared = shared_.data();
     thread->barrier = barrier;
     thread->shuffle = shuffle;
     thread->access = access;
@@ -98,41 +104,72 @@ class Multiprocessor {
     thread->wait_for_copies = wait_for_copies;
     thread->load_matrices = stop_to_load;
     thread->multiply_matrices = stop_to_multiply;
+    thread->execute = execute;
     threads_.push_back(std::move(thread));
   }
 
-  void run_block(i64 block, i64 blocks) {
-    const std::span shared(shared_.data(), kernel_->shared_bytes + shared_margin);
-    std::ranges::fill(shared, poison);
-    const auto threads = std::span(threads_).first(kernel_->threads);
-    for (const auto& thread : threads) {
-      thread->block = block;
-      thread->block_count = blocks;
-      thread->copies.clear();
+  using Threads = std::span<const std::unique_ptr<Thread>>;
+
+  void run_cluster(i64 first_block, i64 together, i64 blocks) {
+    const i64 bytes = kernel_->shared_bytes + shared_margin;
+    const std::array shared = {shared_.data(), shared_.data() + most_shared_bytes + shared_margin};
+    for (i64 block = 0; block < together; ++block) std::fill_n(shared[block], bytes, poison);
+    cluster_.emplace(std::span(shared).first(together), kernel_->threads);
+    const Threads threads = std::span(threads_).first(together * kernel_->threads);
+    for (i64 i = 0; i < std::ssize(threads); ++i) {
+      Thread& thread = *threads[i];
+      thread.in_cluster = {i / kernel_->threads, i % kernel_->threads, nullptr};
+      thread.thread = thread.in_cluster.number;
+      thread.block = first_block + thread.in_cluster.block;
+      thread.block_count = blocks;
+      thread.shared = shared[thread.in_cluster.block];
+      thread.copies.clear();
+      thread.stop = Stop::ready;
     }
-    const i64 warps = kernel_->threads / warp_size;
-    do {
-      for (i64 i = 0; i < warps && !fault_; ++i) run_warp(threads.subspan(in_order(i, warps) * warp_size, warp_size));
-    } while (stopped_together(threads) && threads[0]->stop == Stop::at_barrier);
-    if (std::ranges::count(shared.last(shared_margin), poison) != shared_margin) {
+    run_threads(threads);
+    for (i64 block = 0; block < together; ++block) {
+      if (std::count(shared[block] + kernel_->shared_bytes, shared[block] + bytes, poison) == shared_margin) continue;
       report(illegal_address, *threads[0],
              {"the block writes past its ", kernel_->shared_bytes, " bytes of shared memory"});
     }
   }
 
-  void run_warp(std::span<const std::unique_ptr<Thread>> warp) {
-    while (true) {
+  void run_threads(Threads threads) {
+    const i64 warps = std::ssize(threads) / warp_size;
+    while (!fault_) {
+      bool has_run = false;
+      for (i64 i = 0; i < warps; ++i) has_run |= run_warp(threads.subspan(in_order(i, warps) * warp_size, warp_size));
+      if (has_run) continue;
+      if (!stopped_together(threads) || threads[0]->stop == Stop::exited) return;
+      if (threads[0]->stop != Stop::at_barrier) return report(launch_failed, *threads[0], {"all threads wait forever"});
+      for (const auto& thread : threads) thread->stop = Stop::ready;
+    }
+  }
+
+  // Gives whether it could run at all.
+  bool run_warp(Threads warp) {
+    const auto can_run = [](const auto& thread) {
+      return thread->stop == Stop::at_condition ? thread->condition()
+                                                : thread->stop != Stop::exited && thread->stop != Stop::at_barrier;
+    };
+    bool has_run = false;
+    for (; !fault_ && std::ranges::all_of(warp, can_run); has_run = true) {
       for (i64 i = 0; i < warp_size && !fault_; ++i) warp[in_order(i, warp_size)]->fiber.resume();
       const Thread& first = *warp[0];
-      if (!stopped_together(warp) || first.stop == Stop::exited || first.stop == Stop::at_barrier) return;
+      if (!stopped_together(warp)) break;
       if (first.stop == Stop::at_shuffle) {
         for (const auto& thread : warp) thread->received = warp[thread->lane]->sent;
       } else if (first.stop == Stop::at_load) {
         load_matrices(operands_of(warp), first.variant != 0);
-      } else {
+      } else if (first.stop == Stop::at_multiply) {
         multiply_matrices(operands_of(warp), static_cast<DType>(first.variant));
+      } else if (first.stop == Stop::at_wgmma) {
+        std::array<Cluster::Thread, warp_size> lanes{};
+        std::ranges::transform(warp, lanes.begin(), &Thread::in_cluster);
+        cluster_->multiply(first.ptx, lanes);
       }
     }
+    return has_run;
   }
 
   static WarpOperands operands_of(std::span<const std::unique_ptr<Thread>> warp) {
@@ -228,6 +265,17 @@ class Multiprocessor {
     thread.pause(Stop::at_multiply);
   }
 
+  static void execute(AxleEmulatedThread* self, const char* ptx, std::uint64_t* operands) noexcept {
+    auto& thread = *static_cast<Thread*>(self);
+    thread.ptx = ptx;
+    thread.in_cluster.operands = operands;
+    if (Cluster::is_wgmma(ptx)) return thread.pause(Stop::at_wgmma);
+    thread.condition = thread.owner->cluster_->execute(ptx, thread.in_cluster, [&](Address address, i64 bytes) {
+      check_allocated(thread, pointer_to(address), bytes);
+    });
+    if (thread.condition) thread.pause(Stop::at_condition);
+  }
+
   static void check_allocated(Thread& thread, const void* pointer, i64 bytes) {
     if (!thread.owner->is_allocated(address_of(pointer), bytes)) {
       trap(thread, illegal_address, "accesses ", bytes, " bytes outside every device allocation");
@@ -255,7 +303,8 @@ class Multiprocessor {
     thread.pause(Stop::faulted);
   }
 
-  Buffer shared_ = allocate_host(most_shared_bytes + shared_margin);
+  Buffer shared_ = allocate_host(2 * (most_shared_bytes + shared_margin));
+  std::optional<Cluster> cluster_;
   std::vector<std::unique_ptr<Thread>> threads_;
   const AxleKernel* kernel_ = nullptr;
   const i64* arguments_ = nullptr;

@@ -29,11 +29,11 @@ struct DeviceFault {
   std::string text;
 };
 
-// Whether a GPU would launch it: whole warps, and no more threads or static shared memory than a block may have.
+// Whether a GPU would launch it: whole warps, and no more threads or shared memory than a block may have.
 bool fits_a_block(const AxleKernel& kernel);
 
-// Runs at most three blocks, so that any larger grid exercises the kernel's stride over its tasks. `allocation_at`
-// gives the only allocation that may hold an address.
+// Runs at most three blocks or two pairs, so that any larger grid exercises the kernel's stride over its tasks.
+// `allocation_at` gives the only allocation that may hold an address.
 std::optional<DeviceFault> run_emulated_kernel(const AxleKernel& kernel, const i64* arguments, i64 grid, bool reverse,
                                                AddressRange (*allocation_at)(Address));
 

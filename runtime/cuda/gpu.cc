@@ -44,6 +44,7 @@ Gpu::Gpu(const Driver& driver, i64 ordinal) : driver(driver) {
   check(driver.device_get(&device_, static_cast<int>(ordinal)), "open the GPU");
   check(driver.device_attribute(&major, attribute_capability_major, device_), "query the GPU");
   check(driver.device_attribute(&minor, attribute_capability_minor, device_), "query the GPU");
+  check(driver.device_attribute(&multiprocessors_, attribute_multiprocessors, device_), "query the GPU");
   capability_ = 10 * major + minor;
   if (capability_ < least_capability) {
     fail(AXLE_UNSUPPORTED, {"the model needs a GPU of at least sm_", least_capability, ", but found sm_", capability_,

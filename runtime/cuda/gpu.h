@@ -53,12 +53,14 @@ class Gpu {
 
   // 90 for sm_90.
   int capability() const { return capability_; }
+  int multiprocessors() const { return multiprocessors_; }
 
   const Driver& driver;
 
  private:
   int device_ = 0;
   int capability_ = 0;
+  int multiprocessors_ = 0;
   Context* context_ = nullptr;
 };
 

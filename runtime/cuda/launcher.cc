@@ -18,7 +18,9 @@ void Launcher::clear() {
 }
 
 void Launcher::add(const AxleLaunch& launch) {
-  const auto grid = static_cast<unsigned>(std::min<i64>(launch.tasks, std::numeric_limits<i32>::max()));
+  const bool is_persistent = kernels_[launch.kernel].is_persistent != 0;
+  const i64 most = is_persistent ? std::max(gpu_.multiprocessors() / 2, 1) * 2 : std::numeric_limits<i32>::max();
+  const auto grid = static_cast<unsigned>(std::min(launch.tasks, most));
   list_.launches.push_back({launch.kernel, grid, std::ssize(list_.arguments)});
   list_.arguments.insert(list_.arguments.end(), launch.arguments,
                          launch.arguments + kernels_[launch.kernel].argument_count);
@@ -28,9 +30,11 @@ KernelParams Launcher::params_of(const Launch& launch) {
   const AxleKernel& kernel = kernels_[launch.kernel];
   argument_pointers_.resize(kernel.argument_count);
   for (i64 i = 0; i < kernel.argument_count; ++i) argument_pointers_[i] = &list_.arguments[launch.first_argument + i];
+  tensor_maps_.encode(gpu_.driver, kernel, argument_pointers_.data());
   return {.function = functions_[launch.kernel],
           .grid_x = launch.grid,
           .block_x = static_cast<unsigned>(kernel.threads),
+          .dynamic_shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
           .arguments = argument_pointers_.data()};
 }
 

@@ -9,6 +9,7 @@
 #include <axle/runtime.h>
 
 #include "runtime/cuda/gpu.h"
+#include "runtime/cuda/tensor_maps.h"
 
 namespace axle::runtime::cuda {
 
@@ -59,6 +60,7 @@ class Launcher {
   std::span<Function* const> functions_;
   LaunchList list_;
   std::vector<void*> argument_pointers_;
+  TensorMaps tensor_maps_;
   std::list<CachedGraph> cache_;  // the most recently used first
   std::vector<std::shared_ptr<Event>> events_;
 };

@@ -29,6 +29,7 @@ add_executable(
   sizes_test.cc
   state_test.cc
   thread_job.cc
+  tiled_chain_test.cc
   tiled_dot_test.cc
   training_test.cc
   values_test.cc

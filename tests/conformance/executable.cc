@@ -162,6 +162,13 @@ const std::vector<Target>& targets() {
   return all;
 }
 
+std::vector<Target> gpu_targets() {
+  return {{"emulated", AXLE_CUDA_EMULATED, {}, DType::f32, "sm_80"},
+          {"emulated_sm_90a", AXLE_CUDA_EMULATED, {}, DType::f32, AXLE_HOPPER_VARIANT},
+          {"cuda", AXLE_CUDA, {}, DType::f32, "sm_80"},
+          {"cuda_sm_90a", AXLE_CUDA, {}, DType::f32, AXLE_HOPPER_VARIANT}};
+}
+
 std::string why_unavailable(const Target& target) {
   static std::map<std::string, std::string> reasons;
   if (!reasons.contains(target.name)) reasons[target.name] = probe(target);
@@ -179,6 +186,7 @@ absl::StatusOr<Executable> Executable::build(const lower::Module& module, const 
   lower::Options options;
   options.verify_each = true;
   options.precision = target.precision;
+  options.gpu_variant = target.gpu_variant;
   if (target.target == AXLE_CUDA_EMULATED && lower::cuda_toolkit_status().ok()) {
     options.target = AXLE_CUDA;
     if (const auto object = module.compile(options); !object.ok()) return object.status();

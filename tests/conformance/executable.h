@@ -28,6 +28,7 @@ struct Target {
   // Empty for the best one that this machine runs.
   std::vector<std::string> cpu_variants;
   DType precision = DType::f32;
+  std::string gpu_variant = {};
 
   friend std::ostream& operator<<(std::ostream& out, const Target& target) { return out << target.name; }
 };
@@ -35,6 +36,9 @@ struct Target {
 // The reference comes first. With a runner for it, aarch64 comes last: its executables can be called, but have no
 // sessions in this process.
 const std::vector<Target>& targets();
+
+// Those of a GPU, each with the kernels for sm_80 and with those for sm_90a.
+std::vector<Target> gpu_targets();
 
 // Why this machine cannot run a target, or nothing.
 std::string why_unavailable(const Target& target);

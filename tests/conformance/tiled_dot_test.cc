@@ -80,9 +80,13 @@ Dims dims_of(const std::string& letters, const Point& sizes, const Point& bounds
 
 class TiledDots : public OnTarget {
  protected:
+  // Only narrow floats have other kernels on sm_90a.
+  static bool repeats_sm_80() { return GetParam().gpu_variant == AXLE_HOPPER_VARIANT; }
+
   // Each axis is a letter. One compiled function is called with each of `sizes`; the axes in `bounds` are dynamic.
   void expect_product(DType from, DType to, const std::string& left, const std::string& right,
                       const std::string& result, const std::vector<Point>& sizes, const Point& bounds = {}) {
+    if (repeats_sm_80() && !is_narrow_float(from)) return;
     SCOPED_TRACE(std::string(name_of(from)) + " " + left + "," + right + "->" + result);
     std::string summed = left;
     std::erase_if(summed, [&](char letter) { return result.find(letter) != std::string::npos; });
@@ -153,6 +157,7 @@ TEST_P(TiledDots, TakeAFewTokensThroughAWeight) {
 
 // The form that --precision=int8 gives a dot: levels, times a step for each row and block b of the depth.
 TEST_P(TiledDots, ScaleEachBlockOfLevelsByItsStep) {
+  if (repeats_sm_80()) GTEST_SKIP() << "as on sm_80";
   const auto expect_scaled = [&](const std::string& left, const std::string& right, const std::string& result,
                                  const Point& size, std::optional<Real> every_byte = std::nullopt) {
     SCOPED_TRACE(left + "," + right + "->" + result + " " + testing::PrintToString(size));
@@ -226,6 +231,10 @@ TEST_P(TiledDots, AddLongSumsInBlocks) {
     expect_product(dtype, f32, "mk", "kn", "mn", {sized(33, 40, 2104)}, sized(4096, 4096, 1 << 20));
 }
 
+TEST_P(TiledDots, SplitTheDepthOfASmallResult) {
+  expect_product(bf16, f32, "km", "kn", "mn", {sized(72, 80, 4200), sized(72, 80, 600)}, {{"k", 8192}});
+}
+
 TEST_P(TiledDots, RunTheirEpilogueAndFollowIndices) {
   const Dim m{"m", 75};
   const Dim n{"n", 88};
@@ -245,10 +254,11 @@ TEST_P(TiledDots, RunTheirEpilogueAndFollowIndices) {
   expect_outputs(inputs, formula, {expected});
 }
 
-std::vector<Target> gpu_targets() {
-  std::vector<Target> gpus = targets();
-  std::erase_if(gpus, [](const Target& gpu) { return gpu.target != AXLE_CUDA && gpu.target != AXLE_CUDA_EMULATED; });
-  return gpus;
+// With these bounds and sizes, wgmma takes wide tiles in pairs, two teams, and padded copies of odd rows.
+TEST_P(TiledDots, KeepTheirStagesInStepOverManyTasks) {
+  expect_product(bf16, bf16, "mk", "nk", "mn", {sized(648, 520, 328), sized(72, 24, 8)}, sized(8192, 8192, 8192));
+  expect_product(bf16, f32, "km", "kn", "mn", {sized(648, 392, 200)}, {{"m", 1 << 15}, {"n", 4096}});
+  expect_product(f16, f32, "mk", "kn", "mn", {sized(261, 259, 67)});
 }
 
 INSTANTIATE_TEST_SUITE_P(, TiledDots, testing::ValuesIn(gpu_targets()), testing::PrintToStringParamName());

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <type_traits>
 
+#include <axle/abi.h>
+
 #include "runtime/cuda/driver.h"
 
 namespace axle::runtime::cuda {
@@ -38,6 +40,7 @@ AXLE_STANDS_FOR(Event, CUevent_st);
 AXLE_STANDS_FOR(Graph, CUgraph_st);
 AXLE_STANDS_FOR(GraphNode, CUgraphNode_st);
 AXLE_STANDS_FOR(GraphExec, CUgraphExec_st);
+AXLE_STANDS_FOR(TensorMap, CUtensorMap_st);
 AXLE_STANDS_FOR(KernelParams, CUDA_KERNEL_NODE_PARAMS_v2);
 AXLE_STANDS_FOR(void, CUkern_st);
 
@@ -79,6 +82,12 @@ static_assert(misaligned_address == CUDA_ERROR_MISALIGNED_ADDRESS);
 static_assert(launch_failed == CUDA_ERROR_LAUNCH_FAILED);
 static_assert(capture_unsupported == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
 static_assert(capture_invalidated == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+static_assert(sizeof(AxleTensorMap) == sizeof(CUtensorMap));
+static_assert(function_most_dynamic_shared_bytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+static_assert(map_of_16_bits == CU_TENSOR_MAP_DATA_TYPE_UINT16);
+static_assert(map_swizzles_128_bytes == CU_TENSOR_MAP_SWIZZLE_128B);
+static_assert(map_fetches_128_bytes == CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
+static_assert(attribute_multiprocessors == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(attribute_capability_major == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(attribute_capability_minor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(capture_status_none == CU_STREAM_CAPTURE_STATUS_NONE);

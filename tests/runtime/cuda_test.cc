@@ -255,6 +255,23 @@ TEST_F(CudaTest, LoadsACubinOrElseThePtx) {
   EXPECT_THAT((std::array{tried(80), tried(89), tried(90), tried(120)}), ElementsAre("sm80", "sm80", "sm90", "ptx"));
   images[1].data = "refused";
   EXPECT_EQ(tried(90), "refusedptx");
+
+  // A variant for sm_90a has that image to itself.
+  std::array variants = {program.variants[0], program.variants[0]};
+  variants[0].name = AXLE_HOPPER_VARIANT;
+  AxleProgram both = program;
+  both.variants = variants.data();
+  both.variant_count = 2;
+  const auto chosen = [&](int gpu) {
+    driver_log.clear();
+    capability = gpu;
+    const std::string name = cuda::make_device(both, driver, 0)->variant.name;
+    return name + " " + driver_log;
+  };
+  EXPECT_EQ(chosen(90), "cuda refusedptx");
+  images[1].data = "sm90";
+  EXPECT_THAT((std::array{chosen(80), chosen(120), chosen(90)}), ElementsAre("cuda sm80", "cuda ptx", "sm_90a sm90"));
+
   program.image_count = 1;
   EXPECT_EQ(opening(program), "Unsupported: model 'lookup' has code for [sm_80], but found a GPU of sm_90");
 }

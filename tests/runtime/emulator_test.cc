@@ -186,7 +186,7 @@ TEST_F(EmulatorTest, MultipliesMatricesInTheLayoutOfPtx) {
 }
 
 TEST_F(EmulatorTest, RefusesABlockThatNoGpuHolds) {
-  script.kernel.shared_bytes = 49 << 10;
+  script.kernel.shared_bytes = 228 << 10;
   EXPECT_THAT(run([](AxleEmulatedThread&) {}), HasSubstr("cannot launch a kernel"));
 }
 

@@ -70,7 +70,7 @@ constexpr AxleKernel kernel_of(const char* name, i64 argument_count) {
       body(arguments, task, thread);
     }
   };
-  return {name, argument_count, run_tasks, run_thread, 32, 0};
+  return {name, argument_count, run_tasks, run_thread, 32, 0, 0, 0, 0};
 }
 
 constexpr std::array kernels = {kernel_of<gather>("gather", 5), kernel_of<scale_rows>("scale_rows", 6)};

@@ -32,10 +32,11 @@ module @m {{
 
 @unittest.skipUnless(shutil.which("ptxas"), "needs ptxas")
 class Spills(Case):
-    def assert_no_spills(self, *model):
-        ptx = self.axle("dump", *model, "--stage=ptx")
-        for gpu in ["sm_80", "sm_90a"]:
+    def assert_no_spills(self, *model, gpus=("sm_80", "sm_90a")):
+        ptx = self.axle("dump", *model, "--stage=ptx", f"--gpu={gpus[0]}")
+        for gpu in gpus:
             report = self.execute("ptxas", "-v", f"-arch={gpu}", self.write("kernels.ptx", ptx)).stderr
+            self.assertNotIn("Potential Performance Loss", report)
             uses = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill", report)
             self.assertEqual(set(uses), {("0", "0", "0")}, report)
 
@@ -43,6 +44,10 @@ class Spills(Case):
         for row in (row for row in CUDA_ROWS if row.source == "models.cc" and not row.trains):
             with self.subTest(row.name):
                 self.assert_no_spills(ROOT / "tools/bench/models.cc", *row.model_flags())
+
+    def test_attention_on_warp_groups_uses_no_stack(self):
+        sizes = "--set=dtype=bf16,depth=128"
+        self.assert_no_spills(ROOT / "tools/bench/models.cc", "--model=attention", sizes, gpus=["sm_90a"])
 
     def test_no_matrix_product_uses_the_stack(self):
         # The longer sum has a second set of accumulators.
@@ -53,6 +58,8 @@ class Spills(Case):
                 bend = "abs" if sums == "i32" else "tanh"
                 text = PRODUCT.format(dtype=dtype, sums=sums, bend=bend, left=left, right=right)
                 self.assert_no_spills(self.write("product.mlir", text), f"--precision={precision}")
+                if dtype == "bf16":
+                    self.assert_no_spills(self.write("product.mlir", text), gpus=["sm_90a"])
 
 
 if __name__ == "__main__":

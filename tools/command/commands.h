@@ -26,6 +26,7 @@ struct Flags {
   std::optional<DType> precision;
   std::vector<std::string> cpu_variants;
   std::string shard;
+  std::string gpu_variant;
   std::int64_t threads = 0;
   bool verify_each = false;
   bool time_passes = false;

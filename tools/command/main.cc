@@ -43,6 +43,8 @@ CLI::App& add_subcommand(CLI::App& parent, Flags& flags, const std::string& name
   add_list(app, "--cpu", flags.cpu_variants, "CPU variants; by default all to compile, else native: this machine's")
       ->check(CLI::IsMember(lower::known_cpu_variants()))
       ->transform([](const std::string& name) { return name == "native" ? lower::host_cpu_variant() : name; });
+  app.add_option("--gpu", flags.gpu_variant, "sm_90a adds kernels with wgmma and TMA for that GPU; sm_80 by default")
+      ->check(CLI::IsMember({"sm_80", AXLE_HOPPER_VARIANT}));
   add_choice(app, "--precision", flags.precision,
              {{"f32", DType::f32}, {"bf16", DType::bf16}, {"f16", DType::f16}, {"int8", DType::i8}},
              "Of read-only matrices and the operands of dots; f32 by default");

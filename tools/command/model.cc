@@ -106,6 +106,8 @@ ModelKind kind_of_model(const Flags& flags) {
     if (!flags.settings.empty() || !flags.config.empty()) {
       fail("--set and --config apply while C++ sources are traced, and ", file, " is past that");
     }
+    if (kind == ModelKind::library && !flags.gpu_variant.empty())
+      fail("--gpu cannot change ", file, ", which is compiled");
     if (kind == ModelKind::library && (!flags.cpu_variants.empty() || flags.precision))
       fail(flags.precision ? "--precision" : "--cpu", " cannot change ", file, ", which is compiled");
   }
@@ -124,6 +126,9 @@ lower::Options compiler_options(const Flags& flags) {
   lower::Options options;
   options.target = flags.target.value_or(AXLE_CPU);
   if (options.target != AXLE_CPU && !flags.cpu_variants.empty()) fail("--cpu applies only to --target=cpu");
+  if (!options.is_gpu() && !flags.gpu_variant.empty())
+    fail("--gpu applies only to --target=cuda and --target=cuda-emulated");
+  options.gpu_variant = flags.gpu_variant;
   // The fastest first, in whatever order they were given.
   for (const std::string& variant : lower::known_cpu_variants()) {
     if (std::ranges::count(flags.cpu_variants, variant) > 0) options.cpu_variants.push_back(variant);

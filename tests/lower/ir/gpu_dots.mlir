@@ -6,9 +6,11 @@
 // RUN: sed s/bf16/f16/ %t/bf16.mlir > %t/f16.mlir
 // RUN: %dump %t/f16.mlir --stage=ptx | FileCheck %s --check-prefixes=PTX,F16
 // TILES: tile.kernel @kernel_0 threads 256
-// TILES: tile.block_dot 128 by 128 restart 0
+// TILES: tile.matrix {{.*}} of 128 apart
+// TILES: tile.matrix {{.*}} of 128 apart
+// TILES: tile.block_dot {{.*}} restart 0
 // TILES: tile.store {{.*}} along "n.r"
-// PTX: .shared .align 16 .b8 kernel_0_shared[49152]
+// PTX: .extern .shared .align 1024 .b8 kernel_0_shared[]
 // PTX-DAG: cp.async.cg.shared.global {{.*}}, 16,
 // PTX-DAG: cp.async.commit_group
 // PTX-DAG: cp.async.wait_group 1
@@ -17,6 +19,16 @@
 // BF16-DAG: mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32
 // F16-DAG: mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32
 // PTX-DAG: st.global.{{v4.b32|v2.b64}}
+
+// For sm_90a, one warp group fetches by TMA and hands its registers to two that multiply, a slice ahead of their waits.
+// RUN: %dump %t/bf16.mlir --gpu=sm_90a --stage=ptx | FileCheck %s --check-prefix=HOPPER --implicit-check-not=mma.sync
+// HOPPER: .target sm_90a
+// HOPPER: .maxntid 384
+// HOPPER-DAG: setmaxnreg.dec.sync.aligned.u32 40
+// HOPPER-DAG: setmaxnreg.inc.sync.aligned.u32 232
+// HOPPER-DAG: cp.async.bulk.tensor.2d
+// HOPPER-DAG: wgmma.mma_async.sync.aligned.m64n{{[0-9]+}}k16.f32.bf16.bf16
+// HOPPER-DAG: wgmma.wait_group.sync.aligned 1
 
 // f32 keeps all its bits, so it never meets the tensor cores.
 // RUN: sed s/bf16/f32/ %t/bf16.mlir > %t/f32.mlir

@@ -195,21 +195,45 @@ typedef struct AxleEmulatedThread {
    * and the 4 of C, and puts D in place of C; `dtype` is AXLE_F16 or AXLE_BF16, or AXLE_I8 for m16n8k32. */
   void (*load_matrices)(struct AxleEmulatedThread* self, uint32_t* registers, const void* row, int64_t transposed);
   void (*multiply_matrices)(struct AxleEmulatedThread* self, uint32_t* registers, int64_t dtype);
+  /* Runs inline PTX. Each operand $N is in the low bits of operands[N], the results first. */
+  void (*execute)(struct AxleEmulatedThread* self, const char* ptx, uint64_t* operands);
 } AxleEmulatedThread;
 
+#define AXLE_MAP_RANK 5
+#define AXLE_BOX_SIDE 64
+
+/* What TMA copies from: a tensor of 2-byte elements, in square boxes along its first two axes. The first is contiguous.
+ * The runtime replaces it by the driver's CUtensorMap, which is as large. */
+typedef struct AxleTensorMap {
+  void* buffer;
+  int64_t offset; /* in elements, like the strides */
+  int64_t rank;
+  int64_t extents[AXLE_MAP_RANK];
+  int64_t strides[AXLE_MAP_RANK];
+  int64_t unused[3];
+} AxleTensorMap;
+
 /* A CUDA kernel is found in its image by name and takes each argument as a 64-bit parameter. It strides over its tasks,
- * so any grid from 1 to `tasks` blocks is right. */
+ * so any grid of whole clusters, up to `tasks` blocks, is right. */
 typedef struct AxleKernel {
   const char* name;
   int64_t argument_count;
   void (*run_tasks)(const int64_t* arguments, int64_t begin, int64_t end);  /* AXLE_CPU */
   void (*run_thread)(const int64_t* arguments, AxleEmulatedThread* thread); /* AXLE_CUDA_EMULATED */
   int64_t threads;                                                          /* in a CUDA block: a multiple of 32 */
-  int64_t shared_bytes;                                                     /* static shared memory of a CUDA block */
+  int64_t shared_bytes;                                                     /* dynamic shared memory of a CUDA block */
+  /* The arguments end in this many AxleTensorMap, which make up one parameter. If there are any, the argument before
+   * them is 0; if TMA can read them all, the runtime replaces them and makes it 1. */
+  int64_t tensor_maps;
+  int64_t is_paired;     /* its blocks come in clusters of two */
+  int64_t is_persistent; /* it is best given one block for each multiprocessor */
 } AxleKernel;
 
-/* The program compiled for one kind of machine: a CPU variant such as "x86-64-v3" or "aarch64", "cuda" or
- * "reference". */
+/* The variant that has the image of capability 90 to itself, and runs on no other GPU. */
+#define AXLE_HOPPER_VARIANT "sm_90a"
+
+/* The program compiled for one kind of machine: a CPU variant such as "x86-64-v3" or "aarch64", "cuda",
+ * AXLE_HOPPER_VARIANT or "reference". */
 typedef struct AxleVariant {
   const char* name;
   const AxleEntry* entries; /* one for each function */
