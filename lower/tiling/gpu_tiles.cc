@@ -10,7 +10,7 @@
 namespace axle::lower {
 namespace {
 
-// A model of an H100, in cycles.
+// A model of an H100, in cycles. Its rates are from data sheets or guessed, and none was measured.
 constexpr std::int64_t multiprocessors = 132;
 // What one multiprocessor does in a cycle.
 constexpr double wgmma_products = 2048;
