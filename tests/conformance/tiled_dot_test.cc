@@ -125,6 +125,7 @@ TEST_P(TiledDots, TakeEitherOperandInEitherOrder) {
 
 // The last size is there for bytes, whose rows are aligned only at multiples of 16.
 TEST_P(TiledDots, TakeBytesInEitherOrder) {
+  if (repeats_sm_80()) GTEST_SKIP() << "as on sm_80";
   const std::vector<Point> sizes = {sized(131, 67, 45), sized(70, 72, 0), sized(144, 208, 272)};
   for (const char* left : {"mk", "km"}) {
     for (const char* right : {"nk", "kn"}) expect_product(i8, i32, left, right, "mn", sizes, sized(4096, 4096, 4096));
@@ -202,6 +203,7 @@ TEST_P(TiledDots, FitTheirTileToStaticExtents) {
 }
 
 TEST_P(TiledDots, TakeEveryKindOfNumber) {
+  if (repeats_sm_80()) GTEST_SKIP() << "as on sm_80";
   expect_product(f64, f64, "mk", "kn", "mn", {sized(70, 66, 38)});
   expect_product(u8, i32, "km", "nk", "mn", {sized(65, 67, 69)});
   expect_product(i64, i64, "km", "nk", "mn", {sized(70, 66, 38)});
