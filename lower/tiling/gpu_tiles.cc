@@ -23,6 +23,9 @@ constexpr double task_cycles = 500;
 constexpr double launch_cycles = 5000;
 
 constexpr std::int64_t most_parts = 64;
+// What a chain's tiles may take of a thread's registers. Without TMA and wgmma, addresses take many of the rest.
+constexpr std::int64_t group_registers = 176;
+constexpr std::int64_t warp_registers = 112;
 
 // The first is preferred.
 constexpr std::array<GroupTile, 7> group_tiles = {{{256, 1, true},
@@ -80,14 +83,14 @@ ChainTile chain_tile(const ChainShape& chain, bool is_mapped) {
     return warp_queries * (chain.depth / 2 + chain.values + chain.scores * keys) / 32;
   };
   if (is_mapped) {
-    return {8, 16, registers(16, 128) <= 176 && chain.staged <= 256 ? 128 : 64, 1};
+    return {8, 16, registers(16, 128) <= group_registers && chain.staged <= 256 ? 128 : 64, 1};
   }
   // Two stages must fit in the 99 KiB that every GPU has.
   std::int64_t keys = 64;
-  while (keys > 16 && (registers(16, keys) > 160 || keys * chain.staged > 24 << 10)) keys /= 2;
+  while (keys > 16 && (registers(16, keys) > warp_registers || keys * chain.staged > 24 << 10)) keys /= 2;
   if (chain.queries <= 64) return {4, 16, keys, 1};
   // A warp with twice the queries reads half as much shared memory for each.
-  return registers(32, keys) <= 160 ? ChainTile{4, 32, keys, 1} : ChainTile{8, 16, keys, 1};
+  return registers(32, keys) <= warp_registers ? ChainTile{4, 32, keys, 1} : ChainTile{8, 16, keys, 1};
 }
 
 }  // namespace axle::lower

@@ -126,7 +126,8 @@ lower::Options compiler_options(const Flags& flags) {
   lower::Options options;
   options.target = flags.target.value_or(AXLE_CPU);
   if (options.target != AXLE_CPU && !flags.cpu_variants.empty()) fail("--cpu applies only to --target=cpu");
-  if (!options.is_gpu() && !flags.gpu_variant.empty())
+  const bool implies_cuda = !flags.target && flags.stage == lower::Stage::ptx;
+  if (!options.is_gpu() && !implies_cuda && !flags.gpu_variant.empty())
     fail("--gpu applies only to --target=cuda and --target=cuda-emulated");
   options.gpu_variant = flags.gpu_variant;
   // The fastest first, in whatever order they were given.
