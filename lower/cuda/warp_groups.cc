@@ -109,8 +109,11 @@ class GroupDot {
     const Lanes warp = block_.thread / warp_threads;
     const Value memory = block_.bytes_after(
         block_.shared, (team * (block_.threads / static_cast<int>(warp_threads)) + warp) * piece_bytes_of_warp);
-    const auto place = [&](Lanes row, Lanes column) {
-      return block_.bytes_after(memory, (row * side + (column ^ (row % 4 * 8) ^ (column / 32 * 4))) * 4);
+    // The permutation repeats, so most of the rows `further` down can be a constant in the instruction.
+    const auto place = [&](Lanes first_row, int further, Lanes column) {
+      const Lanes row = first_row + further % 4;
+      const Value near = block_.bytes_after(memory, (row * side + (column ^ (row % 4 * 8) ^ (column / 32 * 4))) * 4);
+      return block_.bytes_after(near, (further - further % 4) * side * 4);
     };
     const int across = columns_ / side;
     block_.repeat(warp.constant(bands_ * across), 1, [&](Lanes piece) {
@@ -127,7 +130,7 @@ class GroupDot {
   }
 
  private:
-  using Place = llvm::function_ref<Value(Lanes, Lanes)>;
+  using Place = llvm::function_ref<Value(Lanes, int, Lanes)>;
 
   Registers zeros() const {
     mlir::ImplicitLocOpBuilder& b = block_.thread.builder();
@@ -167,7 +170,7 @@ class GroupDot {
     const auto type = mlir::VectorType::get(2, sums[0].getType());
     for (int i = 0; i < side / 2; i += 2) {
       block_.lowering.store_if({}, mlir::vector::FromElementsOp::create(lane.builder(), type, sums.slice(i, 2)),
-                               place(lane / 4 + i / 2 % 2 * matrix_side, lane % 4 * 2 + i / 4 * matrix_side), 8);
+                               place(lane / 4, i / 2 % 2 * matrix_side, lane % 4 * 2 + i / 4 * matrix_side), 8);
     }
   }
 
@@ -181,7 +184,7 @@ class GroupDot {
     Registers runs;
     for (int row = 0; row < fragment_side; row += static_cast<int>(warp_threads) / row_threads) {
       const auto four = [&](int column) {
-        return block_.lowering.load_if({}, type, place(lane / row_threads + row, lane % row_threads * run + column),
+        return block_.lowering.load_if({}, type, place(lane / row_threads, row, lane % row_threads * run + column),
                                        widest_access_bytes);
       };
       runs.push_back(four(0));
