@@ -66,6 +66,7 @@ add_library(
   cuda/cuda.cc
   cuda/emulate.cc
   cuda/gpu_kernels.cc
+  cuda/overlap.cc
   cuda/ptxas.cc
   cuda/staged_loop.cc
   cuda/staged_operand.cc

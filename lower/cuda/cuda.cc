@@ -118,6 +118,7 @@ class CudaBackend final : public Backend {
       retarget(*part, processor);
       optimise(*part, processor);
     }
+    if (gpus_ == Gpus::hopper && !is_emulated_) overlap_kernels(*code.device);
     for (KernelCode& kernel : code.kernels) {
       const llvm::GlobalVariable* shared = code.device->getNamedGlobal(shared_symbol(kernel.name));
       if (shared != nullptr)

@@ -29,6 +29,9 @@ void lower_to_gpu_kernels(mlir::ModuleOp module);
 // The variable that holds a kernel's shared memory, if it has any.
 inline std::string shared_symbol(llvm::StringRef kernel) { return kernel.str() + "_shared"; }
 
+// Lets each kernel start before the last has ended. The runtime relies on that for AXLE_HOPPER_VARIANT.
+void overlap_kernels(llvm::Module& device);
+
 // Turns each kernel into an AxleKernel.run_thread for the host.
 absl::Status emulate_kernels(llvm::Module& device, const std::vector<KernelCode>& kernels);
 

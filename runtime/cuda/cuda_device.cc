@@ -21,12 +21,12 @@ constexpr AxleFault no_fault{};
 
 class CudaExecutor final : public Executor {
  public:
-  CudaExecutor(const Device& device, const Gpu& gpu, std::span<Function* const> functions, Stream* stream, Buffer fault)
+  CudaExecutor(const Device& device, const Gpu& gpu, const LoadedKernels& kernels, Stream* stream, Buffer fault)
       : Executor(device),
         gpu_(gpu),
         stream_(stream),
         fault_(std::move(fault)),
-        launcher_(gpu, stream, device.variant.kernels, functions) {}
+        launcher_(gpu, stream, device.variant.kernels, kernels) {}
 
   // Memory and graphs must outlast the work that uses them. There is nobody left to tell of a failure.
   ~CudaExecutor() override {
@@ -199,17 +199,12 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Executor> make_executor(const AxleSessionOptions& options) const override {
     const bool reverse = program.target == AXLE_CUDA_EMULATED && options.reverse_emulation != 0;
-    return std::make_unique<CudaExecutor>(*this, gpu_, (reverse ? reversed_kernels_ : kernels_).functions,
+    return std::make_unique<CudaExecutor>(*this, gpu_, reverse ? reversed_kernels_ : kernels_,
                                           static_cast<Stream*>(options.cuda_stream),
                                           copy_of(&no_fault, sizeof no_fault));
   }
 
  private:
-  struct Kernels {
-    std::shared_ptr<Module> module;
-    std::vector<Function*> functions;
-  };
-
   Buffer copy_of(const void* host, i64 bytes) const {
     const Gpu::Scope scope(gpu_);
     Buffer device = gpu_.allocate(bytes);
@@ -218,8 +213,8 @@ class CudaDevice final : public Device {
     return device;
   }
 
-  Kernels kernels_of(Module* module) const {
-    Kernels kernels{gpu_.own(module, gpu_.driver.module_unload), {}};
+  LoadedKernels kernels_of(Module* module) const {
+    LoadedKernels kernels{gpu_.own(module, gpu_.driver.module_unload), {}, is_for_hopper(variant)};
     for (const AxleKernel& kernel : std::span(variant.kernels, variant.kernel_count)) {
       gpu_.check(gpu_.driver.module_function(&kernels.functions.emplace_back(), module, kernel.name),
                  join({"find kernel '", kernel.name, "'"}).c_str());
@@ -231,7 +226,7 @@ class CudaDevice final : public Device {
     return kernels;
   }
 
-  Kernels load_emulated(bool reverse) const {
+  LoadedKernels load_emulated(bool reverse) const {
     const EmulatedImage image{&variant, reverse};
     Module* module = nullptr;
     gpu_.check(gpu_.driver.module_load(&module, &image), "load the kernels");
@@ -239,7 +234,7 @@ class CudaDevice final : public Device {
   }
 
   // A driver older than the toolkit may refuse a cubin and still compile the PTX.
-  Kernels load_best_image() const {
+  LoadedKernels load_best_image() const {
     Code outcome = success;
     std::string held;
     for (const AxleImage& image : std::span(program.images, program.image_count)) {
@@ -257,8 +252,8 @@ class CudaDevice final : public Device {
 
   Gpu gpu_;
   std::shared_ptr<Stream> transfers_;  // our own, because a session's may be under capture
-  Kernels kernels_;
-  Kernels reversed_kernels_;
+  LoadedKernels kernels_;
+  LoadedKernels reversed_kernels_;
 };
 
 }  // namespace

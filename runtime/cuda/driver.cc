@@ -37,6 +37,7 @@ Driver resolve_driver(GetVersion get_version, GetProcAddress get_proc_address) {
 #define AXLE_RESOLVE(name, symbol, version, ...) \
   driver.name = reinterpret_cast<decltype(driver.name)>(find(get_proc_address, #symbol, version));
   AXLE_CUDA_FUNCTIONS(AXLE_RESOLVE)
+  if (found >= early_edge_version) AXLE_RESOLVE(graph_add_edges, cuGraphAddDependencies, early_edge_version)
 #undef AXLE_RESOLVE
   return driver;
 }

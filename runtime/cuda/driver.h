@@ -2,6 +2,7 @@
 // tests/runtime/cuda_header_test.cc holds every declaration against cuda.h.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -59,6 +60,15 @@ struct KernelParams {
   Context* context = nullptr;
 };
 
+// CUgraphEdgeData, for a kernel that starts once every block of the one before has said that it may.
+struct EarlyEdge {
+  unsigned char from_port = 1;
+  unsigned char to_port = 0;
+  unsigned char type = 1;
+  std::array<unsigned char, 5> reserved = {};
+};
+inline constexpr int early_edge_version = 12030;
+
 // Each row has our name, the driver's, the CUDA version whose signature this is, and the parameters.
 // clang-format off
 #define AXLE_CUDA_FUNCTIONS(X)                                                                                        \
@@ -106,6 +116,8 @@ struct Driver {
 #define AXLE_DECLARE(name, symbol, version, ...) Code (*name)(__VA_ARGS__);
   AXLE_CUDA_FUNCTIONS(AXLE_DECLARE)
 #undef AXLE_DECLARE
+  // cuGraphAddDependencies, or null before early_edge_version.
+  Code (*graph_add_edges)(Graph*, GraphNode* const*, GraphNode* const*, const EarlyEdge*, std::size_t) = nullptr;
 };
 
 // The two functions that are found by their symbols: cuDriverGetVersion and cuGetProcAddress_v2.

@@ -49,6 +49,7 @@ struct GraphNode {
 // A chain of kernels.
 struct Graph {
   std::deque<GraphNode> nodes;
+  std::size_t missing_edges = 0;
 };
 
 struct GraphExec : Graph {};
@@ -288,14 +289,23 @@ Code event_milliseconds(float* milliseconds, Event* start, Event* end) {
 
 Code graph_add_kernel(GraphNode** node, Graph* graph, GraphNode* const* dependencies, std::size_t dependency_count,
                       const KernelParams* params) {
-  const bool chained =
-      graph->nodes.empty() ? dependency_count == 0 : dependency_count == 1 && dependencies[0] == &graph->nodes.back();
-  const Code code = chained ? append(*graph, *params) : invalid_value;
+  const bool is_loose = dependency_count == 0;
+  const bool chained = dependency_count == 1 && !graph->nodes.empty() && dependencies[0] == &graph->nodes.back();
+  if (is_loose && !graph->nodes.empty()) ++graph->missing_edges;
+  const Code code = is_loose || chained ? append(*graph, *params) : invalid_value;
   return code == success ? answer(node, &graph->nodes.back()) : code;
 }
 
+Code graph_add_edges(Graph* graph, GraphNode* const* from, GraphNode* const* to, const EarlyEdge* /*edges*/,
+                     std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) {
+    if (graph->missing_edges-- == 0 || to[i]->position != from[i]->position + 1) return invalid_value;
+  }
+  return success;
+}
+
 Code graph_instantiate(GraphExec** executable, Graph* graph, unsigned long long /*flags*/) {
-  return answer(executable, new GraphExec{*graph});
+  return graph->missing_edges > 0 ? invalid_value : answer(executable, new GraphExec{*graph});
 }
 
 Code graph_exec_set_kernel(GraphExec* executable, GraphNode* node, const KernelParams* params) {
@@ -322,7 +332,7 @@ constexpr auto graph_exec_destroy = destroy<GraphExec>;
 
 Driver& emulated_driver() {
 #define AXLE_EMULATE(name, ...) emulated::name,
-  static Driver driver{AXLE_CUDA_FUNCTIONS(AXLE_EMULATE)};
+  static Driver driver{AXLE_CUDA_FUNCTIONS(AXLE_EMULATE) emulated::graph_add_edges};
 #undef AXLE_EMULATE
   return driver;
 }

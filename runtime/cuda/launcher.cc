@@ -31,7 +31,7 @@ KernelParams Launcher::params_of(const Launch& launch) {
   argument_pointers_.resize(kernel.argument_count);
   for (i64 i = 0; i < kernel.argument_count; ++i) argument_pointers_[i] = &list_.arguments[launch.first_argument + i];
   tensor_maps_.encode(gpu_.driver, kernel, argument_pointers_.data());
-  return {.function = functions_[launch.kernel],
+  return {.function = loaded_.functions[launch.kernel],
           .grid_x = launch.grid,
           .block_x = static_cast<unsigned>(kernel.threads),
           .dynamic_shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
@@ -72,14 +72,20 @@ void Launcher::replay(i64 function) {
 
 void Launcher::instantiate(CachedGraph& cached) {
   const Driver& driver = gpu_.driver;
+  const bool overlap = loaded_.overlap && driver.graph_add_edges != nullptr;
   cached.list = list_;
   Graph* graph = nullptr;
   gpu_.check(driver.graph_create(&graph, 0), "make a graph");
   cached.graph = gpu_.own(graph, driver.graph_destroy);
   for (std::size_t i = 0; i < cached.nodes.size(); ++i) {
     const KernelParams params = params_of(list_.launches[i]);
-    GraphNode* const* previous = i == 0 ? nullptr : &cached.nodes[i - 1];
-    gpu_.check(driver.graph_add_kernel(&cached.nodes[i], graph, previous, i == 0 ? 0 : 1, &params), "make a graph");
+    GraphNode* const* previous = i == 0 || overlap ? nullptr : &cached.nodes[i - 1];
+    gpu_.check(driver.graph_add_kernel(&cached.nodes[i], graph, previous, previous ? 1 : 0, &params), "make a graph");
+  }
+  if (overlap) {
+    const std::vector<EarlyEdge> edges(cached.nodes.size() - 1);
+    gpu_.check(driver.graph_add_edges(graph, cached.nodes.data(), &cached.nodes[1], edges.data(), edges.size()),
+               "make a graph");
   }
   GraphExec* executable = nullptr;
   gpu_.check(driver.graph_instantiate(&executable, graph, 0), "make a graph");

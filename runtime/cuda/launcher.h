@@ -13,12 +13,18 @@
 
 namespace axle::runtime::cuda {
 
+struct LoadedKernels {
+  std::shared_ptr<Module> module;
+  std::vector<Function*> functions;
+  // Whether each waits by itself for the results of those before it, and so may start early.
+  bool overlap = false;
+};
+
 // Everything here needs a Gpu::Scope.
 class Launcher {
  public:
-  // `functions` has the loaded code of each of `kernels`.
-  Launcher(const Gpu& gpu, Stream* stream, const AxleKernel* kernels, std::span<Function* const> functions)
-      : gpu_(gpu), stream_(stream), kernels_(kernels), functions_(functions) {}
+  Launcher(const Gpu& gpu, Stream* stream, const AxleKernel* kernels, const LoadedKernels& loaded)
+      : gpu_(gpu), stream_(stream), kernels_(kernels), loaded_(loaded) {}
 
   void clear();
   void add(const AxleLaunch& launch);
@@ -57,7 +63,7 @@ class Launcher {
   const Gpu& gpu_;
   Stream* stream_;
   const AxleKernel* kernels_;
-  std::span<Function* const> functions_;
+  const LoadedKernels& loaded_;
   LaunchList list_;
   std::vector<void*> argument_pointers_;
   TensorMaps tensor_maps_;

@@ -42,6 +42,7 @@ AXLE_STANDS_FOR(GraphNode, CUgraphNode_st);
 AXLE_STANDS_FOR(GraphExec, CUgraphExec_st);
 AXLE_STANDS_FOR(TensorMap, CUtensorMap_st);
 AXLE_STANDS_FOR(KernelParams, CUDA_KERNEL_NODE_PARAMS_v2);
+AXLE_STANDS_FOR(EarlyEdge, CUgraphEdgeData);
 AXLE_STANDS_FOR(void, CUkern_st);
 
 // The toolkit has a typedef for each function at each version that changed it, so this also checks the versions.
@@ -68,6 +69,14 @@ AXLE_SAME_FIELD(extra, extra);
 AXLE_SAME_FIELD(library_kernel, kern);
 AXLE_SAME_FIELD(context, ctx);
 static_assert(sizeof(KernelParams) == sizeof(CUDA_KERNEL_NODE_PARAMS_v2));
+
+static_assert(early_edge_version == 12030 &&
+              std::is_same_v<decltype(Driver::graph_add_edges), OursFor<PFN_cuGraphAddDependencies_v12030>>);
+static_assert(sizeof(EarlyEdge) == sizeof(CUgraphEdgeData));
+static_assert(offsetof(EarlyEdge, from_port) == offsetof(CUgraphEdgeData, from_port) &&
+              EarlyEdge().from_port == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+static_assert(offsetof(EarlyEdge, type) == offsetof(CUgraphEdgeData, type) &&
+              EarlyEdge().type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
 
 static_assert(success == CUDA_SUCCESS);
 static_assert(invalid_value == CUDA_ERROR_INVALID_VALUE);
