@@ -49,6 +49,16 @@ class Spills(Case):
         sizes = "--set=dtype=bf16,depth=128"
         self.assert_no_spills(ROOT / "tools/bench/models.cc", "--model=attention", sizes, gpus=["sm_90a"])
 
+    def test_kernels_that_start_early_wait_before_they_read(self):
+        flags = ["--model=linear", "--set=dtype=bf16,rows=1,columns=768,depth=768", "--stage=ptx"]
+        self.assertNotIn("griddepcontrol", self.axle("dump", ROOT / "tools/bench/models.cc", *flags))
+        ptx = self.axle("dump", ROOT / "tools/bench/models.cc", *flags, "--gpu=sm_90a")
+        before, after = ptx.split("griddepcontrol.wait;")
+        self.assertRegex(before, r"(?s)launch_dependents.*prefetch\.L2")
+        self.assertNotIn("ld.global", before)
+        self.assertIn("ld.global", after)
+        self.assertNotIn("ld.global.nc", after)
+
     def test_no_matrix_product_uses_the_stack(self):
         # The longer sum has a second set of accumulators.
         layouts = [("m = 4104, k = 4008", "k = 4008, n = 4104"), ("k = 40008, m = 4104", "n = 4104, k = 40008")]

@@ -72,6 +72,7 @@ def prepare(stack: ExitStack, options: argparse.Namespace, row: Row) -> tuple[Jo
     log(f"{row.name} ...")
     job = Job(options.threads, Path(stack.enter_context(tempfile.TemporaryDirectory())), row, options.target)
     flags = [*row.model_flags(), f"--target={job.target}", "--name=model", f"--out={job.folder}", "--shared"]
+    flags += [f"--gpu={options.gpu}"] if options.gpu else []
     subprocess.run([options.axle, "compile", HERE / row.source, *flags], check=True)
     write_operands(job)
     able = TRAINING_CONTENDERS if row.trains else CONTENDERS if row.source == "models.cc" else TRANSFORMER_CONTENDERS
@@ -99,6 +100,7 @@ def measure(
 def parse_options() -> argparse.Namespace:
     parser = table_options(__doc__, CPU_PEERS)
     parser.add_argument("--target", choices=ROWS, default="cpu")
+    parser.add_argument("--gpu", help="as for the axle command")
     parser.add_argument("--jobs", type=positive, default=1, help="rows that get ready at once; one is timed at a time")
     options = parser.parse_args()
     suitable = CPU_PEERS if options.target == "cpu" else GPU_PEERS
