@@ -26,7 +26,7 @@ table_options=("$@")
 
 # suite [LAUNCHER...]. Without a driver every test skips itself, and that is no pass.
 suite() {
-  "$@" conformance_test --gtest_filter="*${target#cuda-}" --gtest_brief=1 2>&1 | tee "$pack/tests.log" || return
+  "$@" conformance_test --gtest_filter="*/${target#cuda-}*" --gtest_brief=1 2>&1 | tee "$pack/tests.log" || return
   grep -Eq 'PASSED +\] [1-9]' "$pack/tests.log" && return
   echo "No test ran: $target needs a GPU, its driver and ptxas." >&2
   return 1
@@ -45,7 +45,9 @@ run_step() {
         suite compute-sanitizer --tool "$tool" --error-exitcode 1 || return
       done
       ;;
-    table) "$python" "$pack/tools/bench/table.py" --axle="$pack/bin/axle" --target="$target" "${table_options[@]}" ;;
+    table)
+      "$python" "$pack/tools/bench/table.py" --axle="$pack/bin/axle" --target="$target" --gpu=sm_90a "${table_options[@]}"
+      ;;
   esac
 }
 

@@ -60,6 +60,7 @@ class Tensor : public Value, detail::Operators<Tensor<T, Axes...>> {
   Tensor(const Tensor<U, Others...>& other, detail::Source at = detail::Source::current())
       : Tensor(detail::convert<"conversion to Tensor", Tensor>(at, other)) {}
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): `using` would make the next one ambiguous.
   Dim dim(std::string_view axis, detail::Source at = detail::Source::current()) const { return Value::dim(axis, at); }
   // Clang instantiates a function whose result is deduced at once, and so still knows the user's line.
   template <Name N>
