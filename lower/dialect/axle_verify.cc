@@ -46,7 +46,7 @@ bool is_representable(mlir::Attribute number, DType dtype) {
 }  // namespace
 
 LogicalResult WeightOp::verify() {
-  const TensorType& type = getType().getValue();
+  const TensorType type = getType().getValue();
   if (getName().empty() || getName().contains('\0') || std::cmp_greater(getName().size(), limits::name_bytes)) {
     return emitOpError() << "needs a name of 1 to " << limits::name_bytes << " bytes, none of them zero";
   }

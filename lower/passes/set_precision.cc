@@ -23,7 +23,7 @@ class Matrices {
  public:
   explicit Matrices(mlir::ModuleOp module) {
     for (ir::WeightOp weight : module.getOps<ir::WeightOp>()) {
-      const TensorType& type = weight.getType().getValue();
+      const TensorType type = weight.getType().getValue();
       names_.insert(weight.getName());
       if (!weight.getState() && type.dims.size() >= 2 && is_float(type.dtype) && type.dtype != DType::f64)
         read_only[weight.getName()] = weight;
@@ -119,7 +119,7 @@ void narrow_slopes(mlir::ModuleOp module) {
 void narrow_floats(mlir::ModuleOp module, DType narrow, bool is_gpu) {
   Matrices matrices(module);
   for (auto& [name, weight] : matrices.read_only) {
-    const TensorType& type = weight.getType().getValue();
+    const TensorType type = weight.getType().getValue();
     if (type.dtype == DType::f32) weight.setType(ir::NamedType::get(module.getContext(), {narrow, type.dims}));
   }
   module.walk([&](ir::ParamOp param) {
@@ -155,7 +155,7 @@ void narrow_caches(mlir::ModuleOp module, DType narrow) {
     }
   });
   for (ir::WeightOp weight : module.getOps<ir::WeightOp>()) {
-    const TensorType& type = weight.getType().getValue();
+    const TensorType type = weight.getType().getValue();
     if (!weight.getState() || type.dtype != DType::f32) caches.erase(weight.getName());
     if (caches.contains(weight.getName())) weight.setType(ir::NamedType::get(module.getContext(), {narrow, type.dims}));
   }

@@ -72,6 +72,7 @@ auto map_tree(const Tree& tree, const F& f) {
   } else {
     static_assert(requires { tree.begin(); }, "scan takes tensors, and pairs, tuples, arrays and vectors of them");
     std::vector<decltype(detail::map_tree(*tree.begin(), f))> items;
+    items.reserve(tree.size());
     for (const auto& item : tree) items.push_back(detail::map_tree(item, f));
     return items;
   }
