@@ -446,7 +446,8 @@ void allocate_results(tile::Builder& b, Operation* op, StorageMap& storage) {
     for (Dim& dim : type.dims) {
       if (loop && dim.name == loop.getAxis()) dim.extent = dim.size();
     }
-    const TensorType& layout = ir::NamedType::get(op->getContext(), type).getValue();
+    const auto interned = ir::NamedType::get(op->getContext(), type);
+    const TensorType& layout = interned.getValue();
     storage[result].push_back({b.temporary(layout.dtype, layout.element_count()), &layout});
   }
 }
