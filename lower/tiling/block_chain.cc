@@ -235,7 +235,7 @@ struct BlockChain::Writer {
   Carries for_each_state(const Carries& states, llvm::function_ref<Tuple(tile::FoldOp, const Tuple&)> update) const {
     Carries result;
     for (mlir::Operation* fold : sweep.ops) {
-      const Tuple state(llvm::ArrayRef(states).slice(result.size(), fold->getNumResults()));
+      const auto state = Tuple(llvm::ArrayRef(states).slice(result.size(), fold->getNumResults()));
       llvm::append_range(result, update(mlir::cast<tile::FoldOp>(fold), state));
     }
     return result;

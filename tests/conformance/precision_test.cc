@@ -62,7 +62,9 @@ class Precision : public InSession {
               matches((*found)[i], (*expected)[i], [&, share = tolerance](std::int64_t) { return share * largest; }))
               << "output " << i << " against " << name_of(other);
         }
-        if (other == f32) EXPECT_NE(found->front().bytes, expected->front().bytes);
+        if (other == f32) {
+          EXPECT_NE(found->front().bytes, expected->front().bytes);
+        }
       }
     }
   }

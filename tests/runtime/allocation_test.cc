@@ -47,7 +47,7 @@ TEST(Allocation, IsNotNeededToShareALaunch) {
   Script script(AXLE_CPU);
   script.tasks = 1000;
   script.run_tasks = [](i64, i64) {};
-  Session session = script.session({3, {}, nullptr, 0});
+  Session session = script.session({3, {}, nullptr, 0, nullptr});
   EXPECT_EQ(allocations_in(session, {}), 0);
 }
 

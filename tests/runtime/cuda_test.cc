@@ -49,7 +49,7 @@ class CudaTest : public testing::Test {
 
   Session& session() {
     if (sessions.empty())
-      sessions.push_back(value_of(Session::create(lookup_model(AXLE_CUDA_EMULATED), {0, {}, stream, 0})));
+      sessions.push_back(value_of(Session::create(lookup_model(AXLE_CUDA_EMULATED), {0, {}, stream, 0, nullptr})));
     return sessions[0];
   }
 

@@ -21,7 +21,7 @@ class EmulatorTest : public testing::Test {
  protected:
   std::string run(std::function<void(AxleEmulatedThread&)> kernel, bool reverse = false) {
     script.run_thread = std::move(kernel);
-    Session session = script.session({0, {}, nullptr, reverse ? 1 : 0});
+    Session session = script.session({0, {}, nullptr, reverse ? 1 : 0, nullptr});
     EXPECT_EQ(text(axle_device_allocate(session.get(), 40, reinterpret_cast<void**>(&memory))), "OK");
     return text(session.call_host(0, {}));
   }

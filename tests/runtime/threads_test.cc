@@ -23,7 +23,7 @@
 namespace axle::runtime::test {
 namespace {
 
-AxleSessionOptions with_threads(i64 threads, AxlePool pool = {}) { return {threads, pool, nullptr, 0}; }
+AxleSessionOptions with_threads(i64 threads, AxlePool pool = {}) { return {threads, pool, nullptr, 0, nullptr}; }
 
 // One letter for each of the runtime's workers: R if it runs, S if it sleeps.
 std::string worker_states() {

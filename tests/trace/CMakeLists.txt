@@ -21,7 +21,7 @@ foreach(id GNU Clang)
   foreach(source IN LISTS both_compilers)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/${source}.${id}.o)
     add_custom_command(OUTPUT ${object}
-      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${AXLE_${id}_COMPILER} "${flags}" -Wall -Wextra -Wpedantic -Werror -fPIC
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${AXLE_${id}_COMPILER} "${flags}" -Wall -Wextra -Wpedantic -Wno-cpp -Werror -fPIC
               -DAXLE_SECOND_COMPILER -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}
       DEPENDS ${source} DEPFILE ${object}.d COMMAND_EXPAND_LISTS VERBATIM)
     list(APPEND objects ${object})
