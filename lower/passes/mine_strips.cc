@@ -104,6 +104,8 @@ struct Loop {
       std::vector<Dim> kept = rows_of(op, side);
       std::erase_if(
           kept, [&](const Dim& dim) { return !llvm::all_of(cone, [&](Operation* one) { return keeps(one, dim); }); });
+      // A softmax's statistics cannot be added up from strips along its own axis.
+      if (mlir::isa<ir::ExpSumOp>(last)) std::erase_if(kept, [&](const Dim& dim) { return !keeps(last, dim); });
       if (count_of(kept) >= std::max(least, count_of(rows))) rows = kept;
     }
     if (rows.empty() || !try_to_add(last)) return;

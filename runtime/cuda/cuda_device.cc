@@ -265,7 +265,7 @@ std::unique_ptr<Device> make_device(const AxleProgram& program, const Driver& dr
     try {
       return std::make_unique<CudaDevice>(program, variant, driver, ordinal);
     } catch (const AxleStatus& error) {
-      if (error.kind != AXLE_UNSUPPORTED) throw;
+      if (error.kind != AXLE_UNSUPPORTED && error.kind != AXLE_INVALID_ARGUMENT) throw;
     }
   }
   return std::make_unique<CudaDevice>(program, program.variants[program.variant_count - 1], driver, ordinal);

@@ -1,5 +1,6 @@
 // Drives the compiler and the runtime for the conformance tests.
 #include "tests/conformance/executable.h"
+#include "runtime/cpu/machine.h"
 
 #include <algorithm>
 #include <cstring>
@@ -142,6 +143,8 @@ std::string probe(const Target& target) {
   if (target.target == AXLE_CUDA && !lower::cuda_toolkit_status().ok()) return lower::cuda_toolkit_status().ToString();
   for (const std::string& variant : target.cpu_variants) {
     if (std::ranges::count(lower::all_cpu_variants(), variant) == 0) return variant + " is of another architecture";
+    // The probe below has no dot, so it would get a plainer variant.
+    if (!std::ranges::contains(runtime::runnable_variants(), variant)) return "this CPU cannot run " + variant;
   }
   const auto module = trace_module([](Builder b) { b.output("y", -b.input("x", DType::f32, {{"i", 1}})); });
   const absl::Status status = module.ok() ? Executable::build(*module, target).status() : module.status();

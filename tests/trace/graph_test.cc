@@ -96,7 +96,8 @@ TEST(Graph, ALayersUpdateHasTheUsersLine) {
 TEST(Graph, BroadcastsAndOrdersAreExplicit) {
   EXPECT_EQ(text_without_lines([](Builder b) {
               const auto x = b.input<f32>("x", batch = 2, token = 2);
-              const Tensor<f32, "token", "batch"> y = sum(x, batch) + x * 0.1;
+              const auto total = sum(x, batch);
+              const Tensor<f32, "token", "batch"> y = total + x * 0.1;
               b.output("y", y);
               b.output("z", cast<f32>(x), batch, token);
             }),
