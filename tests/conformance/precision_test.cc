@@ -181,7 +181,8 @@ TEST_P(Precision, OnlyAGpuNarrowsItsCaches) {
   load(bf16,
        [](Builder b) {
          const Value cache = b.state("cache", f32, {{"head", 2}, {"key", 40}});
-         const Value written = write(cache, b.input("x", f32, {{"head", 2}}), "key", b.input("start", i32, {}));
+         const Value x = b.input("x", f32, {{"head", 2}});
+         const Value written = write(cache, x, "key", b.input("start", i32, {}));
          b.update(cache, written);
          b.output("y", dot(written, b.full<float>(1, written.type().dims), "key"));
        },
