@@ -54,6 +54,7 @@ def generated(job: HubJob) -> Contender:
 
         return call
 
+    output: Array
     if row.task == "classify":
         inputs, output = [job.pixels], np.zeros((row.batch, len(job.config["id2label"])), "f4")
     else:
