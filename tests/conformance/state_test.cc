@@ -92,7 +92,8 @@ TEST_P(State, AWritePastTheEndLeavesTheCacheUntouched) {
 TEST_P(State, ACheckOnTheUpdatedValueStillProtectsIt) {
   ASSERT_NO_FATAL_FAILURE(load([](Builder b) {
     const Value cache = b.state("cache", i32, {{"i", 3}});
-    const Value written = write(cache, b.input("x", i32, {}), "i", b.input("start", i32, {}));
+    const Value x = b.input("x", i32, {});
+    const Value written = write(cache, x, "i", b.input("start", i32, {}));
     b.update(cache, written);
     b.output("y", 60 / sum(written));
   }));

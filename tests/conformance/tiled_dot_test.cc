@@ -172,8 +172,8 @@ TEST_P(TiledDots, ScaleEachBlockOfLevelsByItsStep) {
     const Array x = Array::tabulate(f32, levels.type.dims, [&](Size i) { return levels[i] * steps[step_of[i]]; });
     const auto module = trace_module([&](Builder b) {
       const Point bounds = size.at("m") % 16 == 0 ? Point() : Point{{"m", 1 << 15}};
-      const Value scaled = cast(b.input("levels", i8, dims_of(left, size, bounds)), f32) *
-                           b.input("steps", f32, dims_of("mb", size, bounds));
+      const Value wide = cast(b.input("levels", i8, dims_of(left, size, bounds)), f32);
+      const Value scaled = wide * b.input("steps", f32, dims_of("mb", size, bounds));
       const Value w = cast(merge(b.input("w", i8, matrix.type.dims), "k", "b", "k"), f32);
       b.output("z", order(dot(merge(scaled, "k", "b", "k"), w, "k"), names_of(result)));
     });
