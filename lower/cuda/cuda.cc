@@ -1,5 +1,6 @@
 #include "lower/cuda/cuda.h"
 
+#include <llvm/IR/Constants.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h>
