@@ -9,6 +9,7 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +17,14 @@ ROOT = Path(__file__).resolve().parent.parent
 CLANG_TIDY = "clang-tidy-22"
 # For files that no target compiles, such as the models that the axle command traces.
 MODEL_FLAGS = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}", *(f"-I{path}" for path in sorted(ROOT.glob("*/include")))]
+# Most of a file's time goes into these, so they are parsed once. MLIR's headers load no faster than they parse.
+COMMON_HEADERS = ["algorithm", "filesystem", "functional", "map", "memory", "ranges", "span", "variant", "vector"]
+PRECOMPILED = {
+    "tests": [*COMMON_HEADERS, "absl/status/statusor.h", "gmock/gmock.h"],
+    **dict.fromkeys(["examples", "runtime", "tools", "trace"], COMMON_HEADERS),
+}
+# What a file must share with a precompiled header.
+SHARED_FLAGS = ["-std=c++23", "-O0", "-fPIC", "-DGTEST_HAS_PTHREAD=1"]
 
 
 @functools.cache
@@ -45,6 +54,15 @@ def key_of(source: Path, flags: list[str], build: Path, settings: str) -> str:
     return hashlib.sha256(portable("\0".join([settings, str(source), *flags, *digests])).encode()).hexdigest()
 
 
+@functools.cache
+def precompiled(headers: tuple[str, ...], build: Path) -> Path:
+    text = build / f"tidy{len(headers)}.h"
+    text.write_text("".join(f"#include <{header}>\n" for header in headers))
+    flags = [*SHARED_FLAGS, "-w", "-fpch-instantiate-templates", "-x", "c++-header"]
+    subprocess.run(["clang-22", *flags, text, "-o", text.with_suffix(".pch")], check=True)
+    return text.with_suffix(".pch")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help="the folder of compile_commands.json")
@@ -57,11 +75,17 @@ def main() -> int:
     known_flags = read_flags(build)
     settings = subprocess.check_output(["clang-22", "-dumpversion"], text=True) + digest_of(ROOT / ".clang-tidy")
 
+    precompiling = threading.Lock()
+
     def passes(source: Path) -> bool:
         flags = known_flags.get(source, [*MODEL_FLAGS, "-std=c23" if source.suffix == ".c" else "-std=c++23"])
         stamp = cache / key_of(source, flags, build, settings)
         if stamp.exists():
             return True
+        headers = PRECOMPILED.get(source.relative_to(ROOT).parts[0])
+        if headers and "-std=c++23" in flags and not any("llvm" in flag for flag in flags):
+            with precompiling:
+                flags = [*flags, *SHARED_FLAGS, "-include-pch", str(precompiled(tuple(headers), build))]
         result = subprocess.run(
             [CLANG_TIDY, "--quiet", source, "--", *flags], cwd=build, capture_output=True, text=True
         )

@@ -133,7 +133,8 @@ void StageRing::divide(llvm::function_ref<void(Lanes)> produce, llvm::function_r
       },
       [&] {
         block_.ptx(std::format("setmaxnreg.inc.sync.aligned.u32 {};", most));
-        consume(block_.thread % team_threads_, group / (team_threads_ / group_threads));
+        const auto team_groups = team_threads_ / group_threads;
+        consume(block_.thread % team_threads_, group / team_groups);
       });
   // A block must outlast the other's arrivals at its barriers.
   if (is_paired_) join();
@@ -149,7 +150,8 @@ void StageRing::for_each_box(const Slice& slice, llvm::ArrayRef<Lanes> corner,
                              llvm::function_ref<void(int, int, llvm::ArrayRef<Lanes>)> copy) const {
   for (const int box : llvm::seq(slice.lines / side * slice.length / side)) {
     llvm::SmallVector<Lanes> moved(corner);
-    moved[0] = corner[0] + box * side / slice.lines * side;
+    const auto along = box * side / slice.lines * side;
+    moved[0] = corner[0] + along;
     moved[1] = corner[1] + box * side % slice.lines;
     copy(box, slice.start + box * side * line_bytes, moved);
   }
@@ -181,7 +183,8 @@ void StageRing::copy_by_element(const Slice& slice, llvm::ArrayRef<Lanes> corner
     const Value address = block_.bytes_after(map_of(slice), static_cast<double>(offset + axis * sizeof(std::int64_t)));
     return count.with(lowering.load_if({}, b.getI64Type(), address));
   };
-  block_.repeat(count.constant(slice.lines * slice.length / piece_length), group_threads, [&](Lanes first) {
+  const auto pieces = slice.lines * slice.length / piece_length;
+  block_.repeat(count.constant(pieces), group_threads, [&](Lanes first) {
     block_.ptx(".pragma \"nounroll\";");
     const Lanes piece = first + block_.thread % group_threads;
     const Lanes line = piece / piece_length;

@@ -9,6 +9,7 @@
 #include "lower/cuda/cuda.h"
 #include "lower/cuda/warp_matrices.h"
 
+// NOLINTBEGIN(bugprone-integer-division): Lanes takes whole numbers as doubles too.
 namespace axle::lower {
 namespace {
 
@@ -313,3 +314,4 @@ void fetch_for(const ThreadBlock& block, StageRing& ring, mlir::Operation* op) {
 }
 
 }  // namespace axle::lower
+// NOLINTEND(bugprone-integer-division)

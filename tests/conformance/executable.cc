@@ -143,6 +143,7 @@ std::string probe(const Target& target) {
   if (target.target == AXLE_CUDA && !lower::cuda_toolkit_status().ok()) return lower::cuda_toolkit_status().ToString();
   for (const std::string& variant : target.cpu_variants) {
     if (std::ranges::count(lower::all_cpu_variants(), variant) == 0) return variant + " is of another architecture";
+    if (target.name == "cpu_v3" && variant == runtime::runnable_variants().front()) return "here `cpu` is the same";
     // The probe below has no dot, so it would get a plainer variant.
     if (!std::ranges::contains(runtime::runnable_variants(), variant)) return "this CPU cannot run " + variant;
   }
