@@ -26,19 +26,20 @@ struct AxleSession {
         state(*model),
         executor(model->device().make_executor(team ? team->share_processors(options) : options)) {}
 
-  void call(void (Executor::*run)(const Call&), int64_t function, const AxleTensor* tensors, int64_t count) {
+  void call(bool on_host, int64_t function, const AxleTensor* tensors, int64_t count) {
     const AxleProgram& program = model->device().program;
     const auto bind = [&](const Placement* placement) {
       arguments.bind(function_at(program, function), tensors, count, state.extents(), placement);
     };
     const auto launch = [&] {
-      report_checks([&] { (*executor.*run)({function, state.weights(), arguments, team.get()}); });
+      const Call call = {function, state.weights(), arguments, team.get()};
+      report_checks([&] { on_host ? executor->call_host(call) : executor->call(call); });
     };
     if (team) {
       const std::optional<Placement> placement = team->place(function, tensors, count);
       team->run([&] {
         bind(placement ? &*placement : nullptr);
-        team->note_shared_inputs(arguments, run == &Executor::call ? executor.get() : nullptr);
+        team->note_shared_inputs(arguments, on_host ? nullptr : executor.get());
         launch();
       });
     } else {
@@ -163,22 +164,20 @@ AxleStatus* axle_session_output_extents(AxleSession* session, int64_t function, 
 }
 
 AxleStatus* axle_call(AxleSession* session, int64_t function, const AxleTensor* arguments, int64_t argument_count) {
-  return exclusively(session, [&] { session->call(&Executor::call, function, arguments, argument_count); });
+  return exclusively(session, [&] { session->call(/*on_host=*/false, function, arguments, argument_count); });
 }
 
 AxleStatus* axle_call_host(AxleSession* session, int64_t function, const AxleTensor* arguments,
                            int64_t argument_count) {
-  return exclusively(session, [&] { session->call(&Executor::call_host, function, arguments, argument_count); });
+  return exclusively(session, [&] { session->call(/*on_host=*/true, function, arguments, argument_count); });
 }
 
 AxleStatus* axle_call_dlpack(AxleSession* session, int64_t function, DLManagedTensorVersioned** arguments,
                              int64_t argument_count) {
   return exclusively(session, [&] {
-    session->exchange.call(session->model, function, session->state.extents(), arguments, argument_count,
-                           [&](const AxleTensor* tensors, bool on_host) {
-                             session->call(on_host ? &Executor::call_host : &Executor::call, function, tensors,
-                                           argument_count);
-                           });
+    session->exchange.call(
+        session->model, function, session->state.extents(), arguments, argument_count,
+        [&](const AxleTensor* tensors, bool on_host) { session->call(on_host, function, tensors, argument_count); });
   });
 }
 

@@ -170,7 +170,7 @@ struct BlockChain::Writer {
   auto retiled(int axis, const AxisTiling& tiling, const Body& body) {
     loops.retile(axis, tiling);
     loops.take_only_step(axis);
-    const auto result = b.scoped(body);
+    auto result = b.scoped(body);
     loops.retile(axis, chain.schedule_.axes[axis]);
     loops.take_only_step(axis);
     return result;

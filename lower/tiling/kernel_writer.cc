@@ -27,7 +27,7 @@ constexpr std::int64_t cache_line_bytes = 64;
 
 // Overlapping windows read an element many times, but it comes from memory once.
 Extent distinct_bytes(const Nest& nest, const Access& access) {
-  const Extent bytes = nest.bytes_of(access);
+  Extent bytes = nest.bytes_of(access);
   Extent span = 1;
   for (const auto [term, index] : llvm::enumerate(access.indices())) {
     auto axis = index.getDefiningOp<tile::AxisOp>();

@@ -220,9 +220,9 @@ class Scheduler {
     const auto runs = static_cast<std::int64_t>(points(nest_.grid)) / lane_count(std::countr_zero(lanes_));
     // Two runs fill a sector of memory.
     const std::int64_t narrow = std::clamp<std::int64_t>(floor_power(2 * runs / machine_.few_tasks), 2, machine_.warp);
-    const bool is_short = llvm::all_of(inner_, [&](AxisSet loops) {
-      return points(loops) <= static_cast<double>(machine_.serial_groups * machine_.threads / narrow);
-    });
+    const std::int64_t longest = machine_.serial_groups * machine_.threads / narrow;
+    const bool is_short =
+        llvm::all_of(inner_, [&](AxisSet loops) { return points(loops) <= static_cast<double>(longest); });
     return is_short ? narrow : machine_.warp;
   }
 

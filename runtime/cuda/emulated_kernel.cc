@@ -114,7 +114,7 @@ class Multiprocessor {
     const i64 bytes = kernel_->shared_bytes + shared_margin;
     const std::array shared = {shared_.data(), shared_.data() + most_shared_bytes + shared_margin};
     for (i64 block = 0; block < together; ++block) std::fill_n(shared[block], bytes, poison);
-    cluster_.emplace(std::span(shared).first(together), kernel_->threads);
+    cluster_ = std::make_unique<Cluster>(std::span(shared).first(together), kernel_->threads);
     const Threads threads = std::span(threads_).first(together * kernel_->threads);
     for (i64 i = 0; i < std::ssize(threads); ++i) {
       Thread& thread = *threads[i];
@@ -304,7 +304,7 @@ class Multiprocessor {
   }
 
   Buffer shared_ = allocate_host(2 * (most_shared_bytes + shared_margin));
-  std::optional<Cluster> cluster_;
+  std::unique_ptr<Cluster> cluster_;
   std::vector<std::unique_ptr<Thread>> threads_;
   const AxleKernel* kernel_ = nullptr;
   const i64* arguments_ = nullptr;

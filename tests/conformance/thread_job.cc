@@ -108,10 +108,11 @@ absl::StatusOr<std::unique_ptr<ThreadJob>> ThreadJob::build(const lower::Module&
   std::unique_ptr<ThreadJob> job(new ThreadJob);
   job->axis_ = axis;
   job->program_ = *program;
-  const absl::Status status = job->on_all([&](int rank) {
+  absl::Status status = job->on_all([&](int rank) {
     auto executable = Executable::open(*program, weights, &job->ranks(rank));
-    if (executable.ok()) job->executables_[rank] = *std::move(executable);
-    return executable.ok() ? absl::OkStatus() : executable.status();
+    if (!executable.ok()) return executable.status();
+    job->executables_[rank] = std::make_unique<Executable>(*std::move(executable));
+    return absl::OkStatus();
   });
   if (!status.ok()) return status;
   return job;
@@ -131,7 +132,7 @@ absl::StatusOr<std::vector<Array>> ThreadJob::call(const std::vector<Array>& inp
                                                    i64 function) {
   std::array<std::vector<Array>, size> outputs;
   messages.clear();
-  const absl::Status status = on_all([&](int rank) {
+  absl::Status status = on_all([&](int rank) {
     std::vector<Array> own = inputs;
     for (Array& input : own) {
       const Dim* dim = input.type.find(axis_);
@@ -153,6 +154,7 @@ absl::StatusOr<std::vector<Array>> ThreadJob::call(const std::vector<Array>& inp
   std::vector<Array> wholes;
   for (i64 i = 0; i < info.output_count; ++i) {
     std::vector<Array> all;
+    all.reserve(outputs.size());
     for (const std::vector<Array>& own : outputs) all.push_back(own[i]);
     const i64 axis = axle_sharded_axis(program_.get(), function, info.input_count + i);
     wholes.push_back(axis < 0 ? all.front() : joined(all, axis));

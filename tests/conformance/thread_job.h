@@ -54,7 +54,7 @@ class ThreadJob {
   std::shared_ptr<const AxleProgram> program_;
   std::barrier<> barrier_{size};
   std::array<Member, size> members_;
-  std::array<std::optional<Executable>, size> executables_;
+  std::array<std::unique_ptr<Executable>, size> executables_;
 };
 
 }  // namespace axle::conformance

@@ -24,6 +24,7 @@ Value gathered(Builder b, Value x, const std::string& axis, const Dim& tap, cons
   const Value filled = where(ids >= 0 && ids < length, picked, b.full(options.fill, x.type().dtype, {}));
   const TensorType type = x.type();
   std::vector<std::string_view> axes;
+  axes.reserve(type.dims.size() + 1);
   for (const Dim& dim : type.dims) axes.emplace_back(dim.name);
   axes.emplace_back(tap.name);
   return order(filled, axes);
@@ -37,7 +38,7 @@ class Windows : public OnTarget {
     AXLE_ASSERT_OK(reference);
     const auto expected = reference->call_plainly(inputs);
     AXLE_ASSERT_OK(expected);
-    const Slider slide = [](auto... arguments) { return window(arguments...); };
+    const Slider slide = [](const auto&... arguments) { return window(arguments...); };
     expect_outputs(inputs, [&](Builder, const Values& x) { return formula(x, slide); }, *expected, tolerance);
   }
 };
