@@ -108,8 +108,9 @@ bool Extent::is_multiple_of(std::int64_t n) const {
 void Extent::add(Term term) {
   if (term.coefficient == 0) return;
   std::ranges::sort(term.factors, {}, [](const auto& factor) -> const std::string& { return factor->text; });
-  const auto place = std::ranges::find_if(terms_, [&](const Term& other) { return compare_factors(other, term) >= 0; });
-  if (place != terms_.end() && compare_factors(*place, term) == 0) {
+  const auto place =
+      std::ranges::find_if(terms_, [&](const Term& other) { return std::is_gteq(compare_factors(other, term)); });
+  if (place != terms_.end() && std::is_eq(compare_factors(*place, term))) {
     place->coefficient = saturating_add(place->coefficient, term.coefficient);
   } else {
     terms_.insert(place, std::move(term));
@@ -118,7 +119,7 @@ void Extent::add(Term term) {
 
 bool operator==(const Extent& a, const Extent& b) {
   return a.constant_ == b.constant_ && std::ranges::equal(a.terms_, b.terms_, [](const auto& x, const auto& y) {
-           return x.coefficient == y.coefficient && compare_factors(x, y) == 0;
+           return x.coefficient == y.coefficient && std::is_eq(compare_factors(x, y));
          });
 }
 
