@@ -114,7 +114,7 @@ class Multiprocessor {
     const i64 bytes = kernel_->shared_bytes + shared_margin;
     const std::array shared = {shared_.data(), shared_.data() + most_shared_bytes + shared_margin};
     for (i64 block = 0; block < together; ++block) std::fill_n(shared[block], bytes, poison);
-    cluster_ = std::make_unique<Cluster>(std::span(shared).first(together), kernel_->threads);
+    cluster_.emplace(std::span(shared).first(together), kernel_->threads);
     const Threads threads = std::span(threads_).first(together * kernel_->threads);
     for (i64 i = 0; i < std::ssize(threads); ++i) {
       Thread& thread = *threads[i];
@@ -166,6 +166,7 @@ class Multiprocessor {
       } else if (first.stop == Stop::at_wgmma) {
         std::array<Cluster::Thread, warp_size> lanes{};
         std::ranges::transform(warp, lanes.begin(), &Thread::in_cluster);
+        // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it is made before any thread runs.
         cluster_->multiply(first.ptx, lanes);
       }
     }
@@ -270,6 +271,7 @@ class Multiprocessor {
     thread.ptx = ptx;
     thread.in_cluster.operands = operands;
     if (Cluster::is_wgmma(ptx)) return thread.pause(Stop::at_wgmma);
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it is made before any thread runs.
     thread.condition = thread.owner->cluster_->execute(ptx, thread.in_cluster, [&](Address address, i64 bytes) {
       check_allocated(thread, pointer_to(address), bytes);
     });
@@ -304,7 +306,7 @@ class Multiprocessor {
   }
 
   Buffer shared_ = allocate_host(2 * (most_shared_bytes + shared_margin));
-  std::unique_ptr<Cluster> cluster_;
+  std::optional<Cluster> cluster_;
   std::vector<std::unique_ptr<Thread>> threads_;
   const AxleKernel* kernel_ = nullptr;
   const i64* arguments_ = nullptr;
