@@ -28,9 +28,8 @@ constexpr i64 least_thread_ns = 1500;
 constexpr i64 least_chunk_ns = 1000;
 constexpr i64 most_chunks_per_thread = 64;
 
-// An idle worker spins through the gaps between launches and between the calls of a loop. It offers its processor to
-// others for most of that time, in case there are more threads than processors.
-constexpr auto yield_after = 20us;
+// An idle thread spins through the gaps between launches and between the calls of a loop. It does not yield, since
+// Linux would then give its whole turn to any other process.
 constexpr auto sleep_after = 200us;
 
 // A forked child has none of its parent's workers.
@@ -56,9 +55,7 @@ bool spin_until(const auto& ready) {
   if (spin()) return true;
   const auto start = std::chrono::steady_clock::now();
   while (!spin()) {
-    const auto waited = std::chrono::steady_clock::now() - start;
-    if (waited > sleep_after) return false;
-    if (waited > yield_after) sched_yield();
+    if (std::chrono::steady_clock::now() - start > sleep_after) return false;
   }
   return true;
 }
@@ -92,6 +89,12 @@ std::optional<i64> ThreadPool::Seat::take(bool from_front) {
     }
   }
   return std::nullopt;
+}
+
+void ThreadPool::Seat::sleep_unless(const auto& ready) {
+  asleep = 1;
+  if (!ready()) futex(asleep, FUTEX_WAIT_PRIVATE);
+  asleep = 0;
 }
 
 void ThreadPool::Seat::wake() {
@@ -161,14 +164,11 @@ void ThreadPool::serve(Seat& seat) {
   pthread_setname_np(pthread_self(), "axle-worker");
   const DefaultFloatEnvironment environment;
   const i64 index = &seat - seats_.data();
-  const auto wanted = [&] { return seat.has_work() || stopping_; };
   while (!stopping_) {
     wake_after(index);
     work(index);
-    if (spin_until(wanted)) continue;
-    seat.asleep = 1;
-    if (!wanted()) futex(seat.asleep, FUTEX_WAIT_PRIVATE);
-    seat.asleep = 0;
+    if (const auto wanted = [&] { return seat.has_work() || stopping_; }; !spin_until(wanted))
+      seat.sleep_unless(wanted);
   }
 }
 
@@ -189,7 +189,7 @@ void ThreadPool::work(i64 seat) {
       const auto first_task = [&](i64 index) { return index * job_.chunk_tasks + std::min(index, job_.longer_chunks); };
       job_.run_tasks(job_.arguments, first_task(*chunk), first_task(*chunk + 1));
     }
-    if (done > 0) unfinished_.fetch_sub(done, std::memory_order_release);
+    if (done > 0 && unfinished_.fetch_sub(done) == done && seats_[0].asleep != 0) seats_[0].wake();
   };
   for (i64 owner = seat; owner < participants; ++owner) drain(owner);
   for (i64 owner = 0; owner < std::min(seat, participants); ++owner) drain(owner);
@@ -221,7 +221,8 @@ void ThreadPool::run(const AxleKernel& kernel, const AxleLaunch& launch) {
   if (started_in_ != fork_generation.load(std::memory_order_relaxed)) start_workers();
   wake_after(0);
   work(0);
-  while (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) sched_yield();
+  const auto is_done = [&] { return unfinished_ == 0; };
+  while (!spin_until(is_done)) seats_[0].sleep_unless(is_done);
 }
 
 }  // namespace axle::runtime

@@ -52,6 +52,7 @@ class ThreadPool {
 
     bool has_work() const;
     std::optional<i64> take(bool from_front);
+    void sleep_unless(const auto& ready);
     void wake();
   };
 
