@@ -19,15 +19,15 @@ std::vector<Array> with_repeated(const std::vector<Array>& arrays) {
   return all;
 }
 
-}  // namespace
-
-absl::StatusOr<Executable> build(const Target& target, const std::vector<Array>& inputs, const Formula& formula,
-                                 bool dynamic) {
+absl::StatusOr<Executable> build_within(const Target& target, const std::vector<Array>& inputs, const Formula& formula,
+                                        const Bounds& bounds) {
   const auto module = trace_module([&](Builder b) {
     Values x;
     for (const Array& input : inputs) {
       std::vector<Dim> dims = input.type.dims;
-      for (Dim& dim : dims) dim.extent = dynamic ? Extent::dynamic(dim.name, 2 * dim.size() + 100) : dim.extent;
+      for (Dim& dim : dims) {
+        if (bounds.contains(dim.name)) dim.extent = Extent::dynamic(dim.name, bounds.at(dim.name));
+      }
       x.push_back(b.input("x" + std::to_string(x.size()), input.type.dtype, dims));
     }
     int position = 0;
@@ -35,6 +35,36 @@ absl::StatusOr<Executable> build(const Target& target, const std::vector<Array>&
   });
   if (!module.ok()) return module.status();
   return Executable::build(*module, target);
+}
+
+void expect_results(absl::StatusOr<Executable> executable, const std::vector<Array>& inputs,
+                    const std::vector<Array>& expected, Real tolerance) {
+  AXLE_ASSERT_OK(executable);
+  const auto outputs = executable->call(inputs);
+  AXLE_ASSERT_OK(outputs);
+  ASSERT_EQ(outputs->size(), expected.size());
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const auto allowed = [&](i64 j) {
+      return std::isfinite(expected[i][j]) ? tolerance * std::max<Real>(1, std::abs(expected[i][j])) : 0;
+    };
+    EXPECT_TRUE(matches((*outputs)[i], expected[i], allowed)) << "output " << i;
+  }
+}
+
+absl::StatusOr<std::vector<Array>> on_reference(const std::vector<Array>& inputs, const Formula& formula) {
+  auto reference = build_within(targets().front(), inputs, formula, {});
+  return reference.ok() ? reference->call_plainly(inputs) : reference.status();
+}
+
+}  // namespace
+
+absl::StatusOr<Executable> build(const Target& target, const std::vector<Array>& inputs, const Formula& formula,
+                                 bool dynamic) {
+  Bounds bounds;
+  for (const Array& input : inputs) {
+    for (const Dim& dim : input.type.dims) bounds[dim.name] = 2 * dim.size() + 100;
+  }
+  return build_within(target, inputs, formula, dynamic ? bounds : Bounds());
 }
 
 void OnTarget::SetUp() {
@@ -45,26 +75,21 @@ void OnTarget::expect_outputs(const std::vector<Array>& inputs, const Formula& f
                               const std::vector<Array>& expected, Real tolerance) {
   for (const bool dynamic : {false, true}) {
     SCOPED_TRACE(dynamic ? "dynamic extents" : "static extents");
-    auto executable = build(GetParam(), inputs, formula, dynamic);
-    AXLE_ASSERT_OK(executable);
-    const auto outputs = executable->call(inputs);
-    AXLE_ASSERT_OK(outputs);
-    ASSERT_EQ(outputs->size(), expected.size());
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-      const auto allowed = [&](i64 j) {
-        return std::isfinite(expected[i][j]) ? tolerance * std::max<Real>(1, std::abs(expected[i][j])) : 0;
-      };
-      EXPECT_TRUE(matches((*outputs)[i], expected[i], allowed)) << "output " << i;
-    }
+    ASSERT_NO_FATAL_FAILURE(expect_results(build(GetParam(), inputs, formula, dynamic), inputs, expected, tolerance));
   }
 }
 
 void OnTarget::expect_as_reference(const std::vector<Array>& inputs, const Formula& formula, Real tolerance) {
-  auto reference = build(targets().front(), inputs, formula, /*dynamic=*/false);
-  AXLE_ASSERT_OK(reference);
-  const auto expected = reference->call_plainly(inputs);
+  const auto expected = on_reference(inputs, formula);
   AXLE_ASSERT_OK(expected);
   expect_outputs(inputs, formula, *expected, tolerance);
+}
+
+void OnTarget::expect_within(const Bounds& bounds, const std::vector<Array>& inputs, const Formula& formula,
+                             const Formula& reference, Real tolerance) {
+  const auto expected = on_reference(inputs, reference);
+  AXLE_ASSERT_OK(expected);
+  expect_results(build_within(GetParam(), inputs, formula, bounds), inputs, *expected, tolerance);
 }
 
 void OnTarget::expect_in_body_and_tail(const std::vector<Array>& inputs, const Formula& formula,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,8 @@ namespace axle::conformance {
 
 using Values = std::vector<Value>;
 using Formula = std::function<Values(Builder b, const Values& x)>;
+// The dynamic axes of the inputs, by name.
+using Bounds = std::map<std::string, std::int64_t>;
 
 // An element may be off by this times the larger of 1 and its size. The values that tests quote have six decimals.
 inline constexpr Real six_decimals = 1.5e-6;
@@ -30,6 +33,9 @@ class OnTarget : public testing::TestWithParam<Target> {
   void expect_outputs(const std::vector<Array>& inputs, const Formula& formula, const std::vector<Array>& expected,
                       Real tolerance = 0);
   void expect_as_reference(const std::vector<Array>& inputs, const Formula& formula, Real tolerance = 2e-5);
+  // Tried only with these bounds. `formula` must give what `reference` gives on the reference target.
+  void expect_within(const Bounds& bounds, const std::vector<Array>& inputs, const Formula& formula,
+                     const Formula& reference, Real tolerance);
   // For elementwise formulas on the axis "i": tries the arrays as given, which fit in a vector's tail, and repeated.
   void expect_in_body_and_tail(const std::vector<Array>& inputs, const Formula& formula,
                                const std::vector<Array>& expected, Real tolerance = 0);

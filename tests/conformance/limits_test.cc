@@ -49,27 +49,8 @@ class Limits : public InSession {
  protected:
   static bool is_simulated() { return GetParam().target == AXLE_REFERENCE || GetParam().target == AXLE_CUDA_EMULATED; }
 
-  // Each axis of the inputs is dynamic, and has the bound that `bounds` gives for its name.
-  void expect_as_reference_within(const std::map<std::string, std::int64_t>& bounds, const std::vector<Array>& inputs,
-                                  const Formula& formula) {
-    auto reference = build(targets().front(), inputs, formula, /*dynamic=*/false);
-    AXLE_ASSERT_OK(reference);
-    const auto expected = reference->call_plainly(inputs);
-    AXLE_ASSERT_OK(expected);
-    ASSERT_NO_FATAL_FAILURE(load([&](Builder b) {
-      Values x;
-      for (const Array& input : inputs) {
-        std::vector<Dim> dims = input.type.dims;
-        for (Dim& dim : dims) dim = bounds.contains(dim.name) ? sized(dim.name, bounds.at(dim.name), true) : dim;
-        x.push_back(b.input("x" + std::to_string(x.size()), input.type.dtype, dims));
-      }
-      int position = 0;
-      for (const Value& y : formula(b, x)) b.output("y" + std::to_string(position++), y);
-    }));
-    const auto found = executable_->call(inputs);
-    AXLE_ASSERT_OK(found);
-    for (std::size_t i = 0; i < found->size(); ++i)
-      EXPECT_TRUE(matches((*found)[i], (*expected)[i], [](std::int64_t) { return 1e-4; })) << "output " << i;
+  void expect_as_reference_within(const Bounds& bounds, const std::vector<Array>& inputs, const Formula& formula) {
+    expect_within(bounds, inputs, formula, formula, 1e-4);
   }
 
   // Calls on data where it lies, which Executable would copy.

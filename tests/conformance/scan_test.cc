@@ -60,25 +60,8 @@ class Scans : public InSession {
   // The scan's axis "time" is dynamic.
   void expect_as_unrolled(const std::vector<Array>& inputs, const Program& program, Real tolerance = 2e-5) {
     const Formula unrolled = [&](Builder b, const Values& x) { return program(b, x, {.is_unrolled = true}); };
-    auto reference = build(targets().front(), inputs, unrolled, /*dynamic=*/false);
-    AXLE_ASSERT_OK(reference);
-    const auto expected = reference->call_plainly(inputs);
-    AXLE_ASSERT_OK(expected);
-    ASSERT_NO_FATAL_FAILURE(load([&](Builder b) {
-      Values x;
-      for (const Array& input : inputs) {
-        std::vector<Dim> dims = input.type.dims;
-        for (Dim& dim : dims) dim.extent = dim.name == "time" ? up_to(8) : dim.extent;
-        x.push_back(b.input("x" + std::to_string(x.size()), input.type.dtype, dims));
-      }
-      for (int i = 0; const Value y : program(b, x, {.is_unrolled = false})) b.output("y" + std::to_string(i++), y);
-    }));
-    const auto found = executable_->call(inputs);
-    AXLE_ASSERT_OK(found);
-    for (const auto& [i, y] : std::views::enumerate(*expected)) {
-      const auto allowed = [&](std::int64_t j) { return tolerance * std::max<Real>(1, std::abs(y[j])); };
-      EXPECT_TRUE(matches(found->at(i), y, allowed)) << "output " << i;
-    }
+    const Formula scanned = [&](Builder b, const Values& x) { return program(b, x, {.is_unrolled = false}); };
+    expect_within({{"time", 8}}, inputs, scanned, unrolled, tolerance);
   }
 };
 
