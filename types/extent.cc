@@ -42,6 +42,17 @@ const Factor* sole_factor(const Extent& extent, Factor::Kind kind) {
   return is_sole && factors[0]->kind == kind && factors[0]->right.is_static() ? factors[0].get() : nullptr;
 }
 
+std::int64_t evaluate(const Extent& extent, const auto& value_of_factor) {
+  std::int64_t sum = extent.constant();
+  for (const Extent::Term& term : extent.terms()) {
+    std::int64_t product = term.coefficient;
+    for (const auto& factor : term.factors)
+      product = saturating_multiply(product, std::invoke(value_of_factor, *factor));
+    sum = saturating_add(sum, product);
+  }
+  return sum;
+}
+
 }  // namespace
 
 Extent::Extent(Factor factor) { terms_.push_back({1, {std::make_shared<const Factor>(std::move(factor))}}); }
@@ -52,18 +63,19 @@ Extent Extent::dynamic(std::string_view origin, std::int64_t bound) {
       Factor{Factor::Kind::dynamic, name, 0, 0, 0, bound, "up_to(" + name + ", " + std::to_string(bound) + ")"});
 }
 
-std::int64_t Extent::evaluate(std::int64_t Factor::* end) const {
-  std::int64_t sum = constant_;
-  for (const Term& term : terms_) {
-    std::int64_t product = term.coefficient;
-    for (const auto& factor : term.factors) product = saturating_multiply(product, *factor.*end);
-    sum = saturating_add(sum, product);
-  }
-  return sum;
-}
+std::int64_t Extent::least() const { return evaluate(*this, &Factor::least); }
+std::int64_t Extent::bound() const { return evaluate(*this, &Factor::bound); }
 
-std::int64_t Extent::least() const { return evaluate(&Factor::least); }
-std::int64_t Extent::bound() const { return evaluate(&Factor::bound); }
+std::int64_t Extent::value(const std::function<std::int64_t(const Factor&)>& given) const {
+  return evaluate(*this, [&](const Factor& factor) {
+    if (factor.kind == Factor::Kind::dynamic) return given(factor);
+    const std::int64_t left = factor.left.value(given);
+    const std::int64_t right = factor.right.value(given);
+    if (factor.kind == Factor::Kind::ceil_div) return divide_up(left, right);
+    if (factor.kind == Factor::Kind::excess) return std::max<std::int64_t>(left - right, 0);
+    return factor.kind == Factor::Kind::min ? std::min(left, right) : std::max(left, right);
+  });
+}
 
 std::string_view Extent::origin() const {
   if (constant_ != 0 || terms_.size() != 1 || terms_[0].coefficient != 1 || terms_[0].factors.size() != 1) return {};
@@ -103,6 +115,15 @@ std::string Extent::to_string() const {
 
 bool Extent::is_multiple_of(std::int64_t n) const {
   return constant_ % n == 0 && std::ranges::all_of(terms_, [n](const Term& term) { return term.coefficient % n == 0; });
+}
+
+bool Extent::covers(const Extent& other) const {
+  const auto is_covered = [&](const Term& theirs) {
+    return std::ranges::any_of(terms_, [&](const Term& ours) {
+      return ours.coefficient >= theirs.coefficient && std::is_eq(compare_factors(ours, theirs));
+    });
+  };
+  return least() >= other.bound() || (constant_ >= other.constant_ && std::ranges::all_of(other.terms_, is_covered));
 }
 
 void Extent::add(Term term) {
@@ -167,8 +188,8 @@ Extent Extent::min(const Extent& a, const Extent& b) {
 }
 
 Extent Extent::max(const Extent& a, const Extent& b) {
-  if (a == b || a.least() >= b.bound()) return a;
-  if (b.least() >= a.bound()) return b;
+  if (a.covers(b)) return a;
+  if (b.covers(a)) return b;
   return Extent(
       combine(Factor::Kind::max, "max", a, b, std::max(a.least(), b.least()), std::max(a.bound(), b.bound())));
 }

@@ -45,6 +45,11 @@ TEST(Extent, SimplifiesWhereTheRangesDecide) {
   EXPECT_EQ(Extent::ceil_div(token, 100).bound(), 6);
   EXPECT_EQ(Extent::min(token, 512), token);
   EXPECT_EQ(Extent::max(token, 512), 512);
+  EXPECT_EQ(Extent::max(3 * token + 1, 4 * token + 1), 4 * token + 1);
+  EXPECT_FALSE((4 * token).covers(3 * token + 1));
+  const Extent parts = Extent::ceil_div(1000, Extent::max(token, 8)) * Extent::excess(token, 2);
+  EXPECT_EQ(parts.value([](const Extent::Factor&) { return 300; }), 4 * 298);
+  EXPECT_FALSE((4 * token).covers(Extent::ceil_div(token, 2) * 9));
   EXPECT_EQ(Extent::min(token, 8).bound(), 8);
   EXPECT_EQ(Extent::max(token, 8).least(), 8);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -30,6 +31,8 @@ class Extent {
   // The least and the greatest value over all calls. Both are the value itself for a static extent; both saturate.
   std::int64_t least() const;
   std::int64_t bound() const;
+  // The value when each dynamic extent has the one that `given` gives; it saturates.
+  std::int64_t value(const std::function<std::int64_t(const Factor&)>& given) const;
   // The origin if this is exactly one dynamic extent, else empty.
   std::string_view origin() const;
   // The dynamic extents that this depends on, however deeply.
@@ -56,12 +59,13 @@ class Extent {
   // What a factor stands for.
   explicit Extent(Factor factor);
 
+  // Whether it is at least `other` in every call, as far as the coefficients show.
+  bool covers(const Extent& other) const;
   // Whether every value is a multiple of n, as far as the coefficients show.
   bool is_multiple_of(std::int64_t n) const;
 
  private:
   void add(Term term);
-  std::int64_t evaluate(std::int64_t Factor::* end) const;
 
   std::int64_t constant_ = 0;
   std::vector<Term> terms_;
