@@ -80,10 +80,12 @@ add_library(
   dialect/tile.cc
   dialect/tile_builder.cc
   fusion/coalesce_axes.cc
+  fusion/cones.cc
   fusion/fuse.cc
   fusion/group.cc
   fusion/in_place.cc
   fusion/loop_space.cc
+  fusion/nest_writer.cc
   fusion/pack_words.cc
   fusion/pieces.cc
   fusion/plan.cc

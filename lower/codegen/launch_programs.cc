@@ -27,6 +27,18 @@ struct Tables {
   llvm::StringMap<LLVM::GlobalOp> sources;
 };
 
+// An integer itself, and for a buffer its offset in the workspace or in an array of pointers.
+Extent formula_of(Value argument) {
+  return llvm::TypeSwitch<mlir::Operation*, Extent>(argument.getDefiningOp())
+      .Case<tile::ArgumentOp, tile::WeightOp>(
+          [](auto op) { return word * static_cast<std::int64_t>(op.getPosition()); })
+      .Case([](tile::TemporaryOp op) { return op.getOffset().value_or(0); })
+      .Case([](tile::FaultOp) { return 0; })
+      .Case([](tile::ExtentOp op) { return op.getExtent(); })
+      .Case([](tile::NumberOp op) { return static_cast<std::int64_t>(op.getValue()); })
+      .Case([](tile::ConstantOp op) { return mlir::cast<mlir::IntegerAttr>(op.getValue()).getInt(); });
+}
+
 class LaunchLowering final : public TileLowering {
  public:
   LaunchLowering(mlir::ImplicitLocOpBuilder& builder, tile::ProgramOp program, Tables& tables)
@@ -45,9 +57,14 @@ class LaunchLowering final : public TileLowering {
     read_extents(load(pointer_, frame_, offsetof(AxleFrame, extents)));
     lower(*program_.getBody());
     mlir::func::ReturnOp::create(b);
+    b.setInsertionPoint(program_);
+    LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI64Type(), numbers_.size()), /*isConstant=*/true,
+                           LLVM::Linkage::Private, numbers_symbol(), b.getI64TensorAttr(numbers_));
   }
 
  private:
+  std::string numbers_symbol() { return run_symbol(program_.getName()) + ".numbers"; }
+
   mlir::Block* start_function(const std::string& name, mlir::TypeRange arguments, mlir::TypeRange results) {
     b.setInsertionPoint(program_);
     mlir::Block* body = mlir::func::FuncOp::create(b, name, b.getFunctionType(arguments, results)).addEntryBlock();
@@ -79,14 +96,19 @@ class LaunchLowering final : public TileLowering {
     return arith::DivUIOp::create(b, arith::AddIOp::create(b, left, arith::SubIOp::create(b, right, index(1))), right);
   }
 
-  Value evaluate(const Extent& extent) {
-    Value sum = index(extent.constant());
+  // `number` gives the value of the constant, and then of each coefficient.
+  Value evaluate(const Extent& extent, llvm::function_ref<Value(std::int64_t)> number) {
+    Value sum = number(extent.constant());
     for (const Extent::Term& term : extent.terms()) {
-      Value product = index(term.coefficient);
+      Value product = number(term.coefficient);
       for (const auto& factor : term.factors) product = b.createOrFold<arith::MulIOp>(evaluate(*factor), product);
       sum = b.createOrFold<arith::AddIOp>(product, sum);
     }
     return sum;
+  }
+
+  Value evaluate(const Extent& extent) {
+    return evaluate(extent, [&](std::int64_t number) { return index(number); });
   }
 
   Value source_text(mlir::Location location) {
@@ -101,21 +123,25 @@ class LaunchLowering final : public TileLowering {
     return LLVM::AddressOfOp::create(b, global);
   }
 
-  // Layers launch alike but for their weights, so they share the code that does it. That takes the frame, the source
-  // line, the variables of the loops around it, and the position of each weight.
+  // Layers launch alike but for some numbers, such as where their weights and temporaries are. So they share the code
+  // that does it, which takes the frame, the source line, where those numbers start, and the variables of the loops
+  // around it.
   void lower_launch(tile::LaunchOp launch) {
-    llvm::SmallVector<Value> operands = {frame_, source_text(launch.getLoc())};
+    llvm::SmallVector<Value> operands = {frame_, source_text(launch.getLoc()), index(std::ssize(numbers_))};
     llvm::SmallVector<mlir::Attribute> key = {launch->getAttrDictionary()};
     for (const std::string& variable : loop_variables_) {
       operands.push_back(dynamic_.lookup(variable));
       key.push_back(b.getStringAttr(variable));
     }
     for (const Value argument : launch.getArguments()) {
-      mlir::Operation* op = argument.getDefiningOp();
-      auto weight = mlir::dyn_cast<tile::WeightOp>(op);
-      if (weight) operands.push_back(index(word * static_cast<std::int64_t>(weight.getPosition())));
-      key.push_back(op->getName().getIdentifier());
-      if (!weight) key.push_back(op->getAttrDictionary());
+      const Extent formula = formula_of(argument);
+      key.push_back(argument.getDefiningOp()->getName().getIdentifier());
+      numbers_.push_back(formula.constant());
+      for (const Extent::Term& term : formula.terms()) {
+        numbers_.push_back(term.coefficient);
+        key.push_back(b.getUnitAttr());
+        for (const auto& factor : term.factors) key.push_back(b.getStringAttr(factor->text));
+      }
     }
     mlir::func::FuncOp& launcher = launchers_[b.getArrayAttr(key)];
     if (!launcher) {
@@ -132,8 +158,8 @@ class LaunchLowering final : public TileLowering {
     mlir::Block* body = start_function(name, types, {});
     frame_ = body->getArgument(0);
     read_extents(load(pointer_, frame_, offsetof(AxleFrame, extents)));
-    unsigned next = 2;
-    for (const std::string& variable : loop_variables) dynamic_[variable] = body->getArgument(next++);
+    for (const auto [variable, value] : llvm::zip(loop_variables, body->getArguments().drop_front(3)))
+      dynamic_[variable] = value;
     const Value words = index(std::int64_t{sizeof(AxleLaunch)} / word + std::ssize(launch.getArguments()));
     const Value record = LLVM::AllocaOp::create(b, pointer_, b.getI64Type(), words, word);
     store(index(tables_.kernel_numbers.lookup(launch.getKernel())), record, offsetof(AxleLaunch, kernel));
@@ -143,10 +169,12 @@ class LaunchLowering final : public TileLowering {
     store(body->getArgument(1), record, offsetof(AxleLaunch, source));
     std::int64_t bytes = sizeof(AxleLaunch);
     store(field(record, bytes), record, offsetof(AxleLaunch, arguments));
+    const Value numbers =
+        advance(LLVM::AddressOfOp::create(b, pointer_, numbers_symbol()), b.getI64Type(), body->getArgument(2));
+    std::int64_t taken = 0;
+    const auto next_number = [&](std::int64_t) { return load(b.getI64Type(), numbers, word * taken++); };
     for (const Value argument : launch.getArguments()) {
-      const bool is_weight = argument.getDefiningOp<tile::WeightOp>() != nullptr;
-      store(is_weight ? slot(offsetof(AxleFrame, weights), body->getArgument(next++)) : value_of(argument), record,
-            bytes);
+      store(value_of(argument, evaluate(formula_of(argument), next_number)), record, bytes);
       bytes += word;
     }
     const auto type = LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(b.getContext()), {pointer_, pointer_});
@@ -155,22 +183,17 @@ class LaunchLowering final : public TileLowering {
     return mlir::cast<mlir::func::FuncOp>(body->getParentOp());
   }
 
-  Value slot(std::int64_t table, Value bytes) {
-    return load(pointer_, advance(load(pointer_, frame_, table), b.getI8Type(), bytes), 0);
-  }
-
-  Value value_of(Value argument) {
+  // `number` is the value of the argument's formula.
+  Value value_of(Value argument, Value number) {
+    const auto within = [&](std::int64_t array) {
+      return advance(load(pointer_, frame_, array), b.getI8Type(), number);
+    };
     return llvm::TypeSwitch<mlir::Operation*, Value>(argument.getDefiningOp())
-        .Case([&](tile::ArgumentOp op) {
-          return slot(offsetof(AxleFrame, arguments), index(word * static_cast<std::int64_t>(op.getPosition())));
-        })
+        .Case([&](tile::ArgumentOp) { return load(pointer_, within(offsetof(AxleFrame, arguments)), 0); })
+        .Case([&](tile::WeightOp) { return load(pointer_, within(offsetof(AxleFrame, weights)), 0); })
+        .Case([&](tile::TemporaryOp) { return within(offsetof(AxleFrame, workspace)); })
         .Case([&](tile::FaultOp) { return load(pointer_, frame_, offsetof(AxleFrame, fault)); })
-        .Case([&](tile::TemporaryOp op) {
-          return advance(load(pointer_, frame_, offsetof(AxleFrame, workspace)), b.getI8Type(),
-                         evaluate(op.getOffset().value_or(0)));
-        })
-        .Case([&](tile::ExtentOp op) { return evaluate(op.getExtent()); })
-        .Case([&](tile::ConstantOp op) { return index(mlir::cast<mlir::IntegerAttr>(op.getValue()).getInt()); });
+        .Default(number);
   }
 
   void lower_loop_body(mlir::Block& body, llvm::ArrayRef<std::pair<Extent, Value>> variables) {
@@ -215,6 +238,8 @@ class LaunchLowering final : public TileLowering {
   mlir::Type pointer_;
   llvm::StringMap<Value> dynamic_;
   Value frame_;
+  // The numbers of all launches, end to end.
+  std::vector<std::int64_t> numbers_;
   // Keys of dynamic_, from the outermost loop on.
   llvm::SmallVector<std::string> loop_variables_;
   llvm::DenseMap<mlir::Attribute, mlir::func::FuncOp> launchers_;

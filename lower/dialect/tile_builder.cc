@@ -144,6 +144,11 @@ std::optional<std::int64_t> known_integer(Value value) {
   return integer ? std::optional(integer.getValue().getSExtValue()) : std::nullopt;
 }
 
+Value before_cast(Value value) {
+  auto cast = value.getDefiningOp<MapOp>();
+  return cast && cast.getKind() == ScalarOp::cast ? cast.getInputs()[0] : value;
+}
+
 std::int64_t cost_of(ScalarOp op, DType dtype) {
   const std::int64_t width = dtype == DType::f64 ? 3 : 1;
   switch (op) {

@@ -50,6 +50,9 @@ class Builder : public mlir::ImplicitLocOpBuilder {
 // The value of an integer constant.
 std::optional<std::int64_t> known_integer(mlir::Value value);
 
+// The operand of a cast, and any other value itself.
+mlir::Value before_cast(mlir::Value value);
+
 // About what the op costs for each element, in additions.
 std::int64_t cost_of(ScalarOp op, DType dtype);
 

@@ -74,6 +74,13 @@ def Tile_ExtentOp : Tile_Op<"extent", [Pure]> {
   let assemblyFormat = "`` $extent attr-dict";
 }
 
+def Tile_NumberOp : Tile_Op<"number", [Pure]> {
+  let summary = "a constant that kernels take as an argument, so that nests which differ only in it share one";
+  let arguments = (ins I64Attr:$value);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$value attr-dict";
+}
+
 def Tile_DistinctOp : Tile_Op<"distinct"> {
   let summary = "lists `length` ids with few or no repeats, and gives each one's place in the list and the list's count";
   let arguments = (ins Tile_Buffer:$ids, Axle_Extent:$length, Tile_Buffer:$list, Tile_Buffer:$places, Tile_Buffer:$count);

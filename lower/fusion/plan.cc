@@ -8,9 +8,8 @@
 
 #include <axle/abi.h>
 #include <llvm/ADT/SetVector.h>
-#include <llvm/Support/xxhash.h>
 
-#include "lower/dialect/tile_builder.h"
+#include "lower/fusion/cones.h"
 #include "lower/fusion/pieces.h"
 #include "lower/passes/tensor_builder.h"
 
@@ -26,8 +25,6 @@ constexpr std::size_t max_pieces = 8;
 constexpr std::size_t max_loops = 64;
 
 // Costs for each element, in additions.
-constexpr double load_cost = 4;
-constexpr double scattered_load_cost = 16;
 constexpr double reload_cost = 6;
 constexpr double store_cost = 12;
 // What a kernel more costs in all; only ops up to `cheap_cost` are repeated to save that.
@@ -49,22 +46,6 @@ struct Demand {
   bool is_reused = false;
 };
 
-// What lies between an op and memory.
-struct Cone {
-  double cost = 0;
-  Sources sources = {};
-  // A hash set of the axes of the nearest reductions that give a value for each of the op's elements.
-  std::uint64_t reduced_axes = 0;
-  // The last dot that only maps lie between.
-  Operation* dot = nullptr;
-  // Whether each element comes from another one of a weight or a cache.
-  bool reads_weight = false;
-  // Whether it uses statistics of rows, as a norm does.
-  bool is_normalised = false;
-};
-
-std::uint64_t hash_bit(llvm::StringRef name) { return std::uint64_t{1} << llvm::xxh3_64bits(name) % 64; }
-
 bool is_free(Operation* op) { return op->getNumOperands() == 0 || is_view(op); }
 
 bool narrows(Operation* op) {
@@ -80,8 +61,6 @@ bool widens(Operation* op) {
          ir::type_of(map).dtype == DType::f32;
 }
 
-Operation* later(Operation* a, Operation* b) { return a == nullptr || (b != nullptr && a->isBeforeInBlock(b)) ? b : a; }
-
 double turns_of(Operation* loop) {
   if (auto scan = mlir::dyn_cast<ir::ScanOp>(loop)) return static_cast<double>(scan.getExtent().bound());
   auto strips = mlir::cast<ir::StripsOp>(loop);
@@ -90,7 +69,7 @@ double turns_of(Operation* loop) {
 
 class Planner {
  public:
-  explicit Planner(ir::FuncOp function) {
+  explicit Planner(ir::FuncOp function) : cones_(function) {
     function.getBody()->walk([&](Operation* op) {
       if (auto output = mlir::dyn_cast<ir::OutputOp>(op)) outputs_.insert(stored_value(output).getDefiningOp());
       if (auto update = mlir::dyn_cast<ir::UpdateOp>(op)) outputs_.insert(update.getValue().getDefiningOp());
@@ -100,7 +79,6 @@ class Planner {
         for (const mlir::Value x : op->getOperands()) outputs_.insert(x.getDefiningOp());
       }
       if (op->hasAttr(ir::kept_attribute)) outputs_.insert(op);
-      if (op->getNumResults() > 0) cones_[op] = cone_of(op);
     });
     place_all(*function.getBody());
   }
@@ -111,47 +89,6 @@ class Planner {
   }
 
  private:
-  Sources new_source() { return Sources().set(leaves_++ % Sources().size()); }
-
-  Cone cone_of(Operation* op) {
-    if (mlir::isa<ir::InputOp, ir::ParamOp, ir::ConstantOp, ir::StripsOp, ir::ScanOp, ir::CarryOp, ir::PackOp,
-                  ir::AllReduceOp>(op) ||
-        is_serial(op) || has_pieces(op)) {
-      return {load_cost, new_source(), 0, nullptr, mlir::isa<ir::ParamOp, ir::ConstantOp, ir::WriteOp>(op)};
-    }
-    if (auto broadcast = mlir::dyn_cast<ir::BroadcastOp>(op))
-      return {.is_normalised = cones_.lookup(broadcast.getInput().getDefiningOp()).reduced_axes != 0};
-    Cone cone;
-    for (const mlir::Value operand : op->getOperands()) {
-      const Cone part = cones_.lookup(operand.getDefiningOp());
-      cone = {
-          cone.cost + part.cost,
-          cone.sources | part.sources,
-          cone.reduced_axes | part.reduced_axes,
-          later(cone.dot,
-                mlir::isa<ir::MapOp>(op) && operand.getDefiningOp()->getBlock() == op->getBlock() ? part.dot : nullptr),
-          cone.reads_weight || part.reads_weight,
-          cone.is_normalised || part.is_normalised};
-    }
-    if (auto map = mlir::dyn_cast<ir::MapOp>(op)) {
-      cone.cost += static_cast<double>(tile::cost_of(map.getKind(), ir::type_of(map).dtype));
-    } else if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) {
-      const bool takes_rows = ir::type_of(gather.getTable()).dims.back().name != gather.getAxis();
-      cone.cost = takes_rows ? cones_.lookup(gather.getTable().getDefiningOp()).cost : cone.cost + scattered_load_cost;
-      cone.reads_weight = false;
-    } else if (auto slice = mlir::dyn_cast<ir::SliceOp>(op)) {
-      cone.cost = cones_.lookup(slice.getInput().getDefiningOp()).cost;
-    } else if (is_dot(op)) {
-      cone = {load_cost, new_source(), 0, op};
-    } else if (is_reduction(op)) {
-      cone = {load_cost, cone.sources};
-      for (const auto axis : ir::names_in(op->getAttrOfType<mlir::ArrayAttr>("axes")))
-        cone.reduced_axes |= hash_bit(axis);
-    }
-    cone.cost = std::min(cone.cost, 1e6);
-    return cone;
-  }
-
   Group& add_group(const std::vector<Dim>& dims) {
     groups_.emplace_back(dims).loop = loop_;
     return groups_.back();
@@ -231,14 +168,14 @@ class Planner {
     group.has_all_pieces = true;
     for (const Piece& piece : pieces) {
       ask(piece.value, {static_cast<int>(groups_.size()) - 1, group.effects.front().second, group.root});
-      group.sources |= cones_.lookup(behind_views(piece.value)).sources;
+      group.sources |= cones_.of(behind_views(piece.value)).sources;
     }
   }
 
   // In the small steps of a scan, as for the gradients of a cell's gates, launches and stores cost the most.
   bool can_share_group(Operation* op) const {
     const auto is_formula = [&](mlir::Value part) {
-      const Cone cone = cones_.lookup(behind_views(part));
+      const Cone cone = cones_.of(behind_views(part));
       return part.getType() == op->getOperand(0).getType() && cone.dot == nullptr && cone.reduced_axes == 0;
     };
     return mlir::isa<ir::ConcatOp>(op) && mlir::isa_and_nonnull<ir::ScanOp>(loop_) &&
@@ -286,7 +223,7 @@ class Planner {
   bool would_be_copied(Operation* op, llvm::ArrayRef<Demand> demands) const {
     auto map = mlir::dyn_cast<ir::MapOp>(op);
     if (!map || llvm::none_of(demands, [](const Demand& demand) { return demand.is_reused; })) return false;
-    const Cone cone = cones_.lookup(op);
+    const Cone cone = cones_.of(op);
     const TensorType& type = ir::type_of(map);
     if (cone.reads_weight && type.element_count().bound() > small_tensor) return false;
     if (map.getKind() != ScalarOp::cast) return demands.size() > 1 || cone.is_normalised;
@@ -296,13 +233,13 @@ class Planner {
   // A norm that is narrowed for a dot, and has other uses, is stored beside that. Computing it again would need its
   // statistics to be stored, each by a kernel of its own.
   bool is_shared_norm(Operation* op, llvm::ArrayRef<Demand> demands) const {
-    return demands.size() > 1 && cones_.lookup(op).is_normalised && llvm::any_of(op->getUsers(), narrows);
+    return demands.size() > 1 && cones_.of(op).is_normalised && llvm::any_of(op->getUsers(), narrows);
   }
 
   // Whether the op is all that comes of a dot which could not be computed where the op is asked for. Storing the op
   // then costs no more than storing the dot, and its work is done while the dot's results are in registers.
   bool is_better_as_epilogue(Operation* op, llvm::ArrayRef<Demand> demands) const {
-    Operation* dot = cones_.lookup(op).dot;
+    Operation* dot = cones_.of(op).dot;
     if (dot == nullptr || dot == op || (widens(op) && !outputs_.contains(op)) ||
         (demands.empty() && !outputs_.contains(op)))
       return false;
@@ -329,12 +266,12 @@ class Planner {
   // the rest. The row is then still in cache, or in registers, when the value is used.
   void adopt_rows(Operation* op, const Demand& demand) {
     Group& group = groups_[demand.group];
-    const std::uint64_t reduced = cones_.lookup(op).reduced_axes;
+    const Cone cone = cones_.of(op);
     const LoopSet loops = group.loops_of(demand.position);
     if (group.rows || is_free(op) || loops == group.root) return;
     LoopSet rest = group.root & ~loops;
     for (const Index& index : group.indices) {
-      const auto is_reduced = [&](const Dim& axis) { return (hash_bit(axis.name) & reduced) != 0; };
+      const auto is_reduced = [&](const Dim& axis) { return cone.may_reduce(axis.name); };
       if (llvm::any_of(index.axes, is_reduced)) rest &= ~group.loops_of(index);
     }
     if (rest == 0) group.rows = loops;
@@ -366,7 +303,7 @@ class Planner {
       return demands.empty() || (demands.size() == 1 && repeats <= 0 && fits_reduction(op, demands[0]));
     // Storing their operand instead is as good, and serves its other users too.
     if (mlir::isa<ir::SplitOp, ir::MergeOp, ir::WindowOp>(op)) return true;
-    const double cost = cones_.lookup(op).cost;
+    const double cost = cones_.of(op).cost;
     return (cost - reload_cost) * std::max(repeats, 0.0) <= store_cost * size + (cost <= cheap_cost ? launch_cost : 0);
   }
 
@@ -423,7 +360,7 @@ class Planner {
     const LoopSet loops = group.loops_of(demand.position);
     if (group.feeds_serial_op || group.loop != loop_) return false;
     if (!group.is_plain(demand.position)) return false;
-    const bool has_dot = group.has_dot || cones_.lookup(op).dot != nullptr;
+    const bool has_dot = group.has_dot || cones_.of(op).dot != nullptr;
     return group.rows && !has_dot ? (*group.rows & ~loops) == 0 : loops == group.root;
   }
 
@@ -450,7 +387,7 @@ class Planner {
     for (int sibling = count - 1; sibling > std::max(reader, count - 1 - sibling_search); --sibling) {
       const Group& group = groups_[sibling];
       const std::optional<Position> position = group.covering(dims);
-      if (!position || (group.sources & cones_.lookup(op).sources).none()) continue;
+      if (!position || (group.sources & cones_.of(op).sources).none()) continue;
       const Demand demand = {sibling, *position, group.loops_of(*position)};
       if (can_store_at(op, demand) && can_compute(op, demand)) return add_store(op, demand);
     }
@@ -465,7 +402,7 @@ class Planner {
 
   Demand add_store(Operation* op, const Demand& demand) {
     groups_[demand.group].effects.emplace_back(op, demand.position);
-    groups_[demand.group].sources |= cones_.lookup(op).sources;
+    groups_[demand.group].sources |= cones_.of(op).sources;
     return demand;
   }
 
@@ -510,10 +447,9 @@ class Planner {
 
   std::vector<Group> groups_;
   llvm::DenseSet<Operation*> outputs_;
-  llvm::DenseMap<Operation*, Cone> cones_;
+  Cones cones_;
   llvm::DenseMap<Operation*, std::vector<Demand>> demands_;
   llvm::DenseMap<Operation*, int> buffer_readers_;
-  std::size_t leaves_ = 0;
   // Around the op that is being placed.
   Operation* loop_ = nullptr;
 };

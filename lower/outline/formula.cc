@@ -153,6 +153,7 @@ class Speller {
     return llvm::TypeSwitch<mlir::Operation*, Expression>(op)
         .Case([&](tile::ConstantOp constant) { return spell(constant.getValue()); })
         .Case([&](tile::ExtentOp extent) { return spell(extent.getExtent()); })
+        .Case([&](tile::NumberOp number) { return spell(Extent(static_cast<std::int64_t>(number.getValue()))); })
         .Case([&](tile::MapOp map) { return expression(map); })
         .Case([&](tile::ReadOp read) {
           return Expression{element(read.getBuffer(), read.getIndices(), read.getStrides())};

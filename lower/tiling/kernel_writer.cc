@@ -172,6 +172,7 @@ class KernelWriter {
     return llvm::TypeSwitch<Operation*, Value>(op)
         .Case([&](tile::AxisOp axis) { return loops_.index(nest_.number_of(axis), DType::i64); })
         .Case([&](tile::ExtentOp extent) { return b_.extent(extent.getExtent()); })
+        .Case([&](tile::NumberOp number) { return b_.capture(number); })
         .Case([&](tile::ConstantOp) { return b_.clone(*op)->getResult(0); })
         .Case([&](tile::FoldOp dot) {
           write_folds(*llvm::find_if(nest_.nested, [&](const Sweep& sweep) { return sweep.ops.front() == op; }));

@@ -50,7 +50,7 @@ bool rows_fit_scratch(const Nest& nest, const Machine& machine) {
 
 // All that a nest's kernel depends on, which is equal for the same nest in another layer.
 struct Form {
-  Form(mlir::Operation* root, mlir::Value fault) : buffers{fault} {
+  Form(mlir::Operation* root, mlir::Value fault) : arguments{fault} {
     llvm::DenseMap<mlir::Value, std::uintptr_t> numbers;
     const auto add = [&](auto handle) { key.push_back(reinterpret_cast<std::uintptr_t>(handle.getAsOpaquePointer())); };
     root->walk([&](mlir::Operation* op) {
@@ -62,13 +62,14 @@ struct Form {
         if (!is_new) continue;
         add(value.getType());
         add(value.getDefiningOp()->getName());
-        if (mlir::isa<tile::BufferType>(value.getType())) buffers.push_back(value);
+        if (!root->isAncestor(value.getDefiningOp())) arguments.push_back(value);
       }
     });
   }
 
   std::vector<std::uintptr_t> key;
-  llvm::SmallVector<mlir::Value> buffers;
+  // What it takes from the launch program.
+  llvm::SmallVector<mlir::Value> arguments;
 };
 
 class Tiler {
@@ -80,11 +81,11 @@ class Tiler {
     mlir::OpBuilder b(op);
     const auto known = launches_.find(form.key);
     if (known == launches_.end()) {
-      launches_.try_emplace(form.key, launch_new(op, fault), form.buffers);
+      launches_.try_emplace(form.key, launch_new(op, fault), form.arguments);
     } else {
-      auto [launch, buffers] = known->second;
+      auto [launch, arguments] = known->second;
       mlir::IRMapping mapping;
-      mapping.map(buffers, form.buffers);
+      mapping.map(arguments, form.arguments);
       for (const mlir::Value argument : launch.getArguments()) {
         if (!mapping.contains(argument)) b.clone(*argument.getDefiningOp(), mapping);
       }
