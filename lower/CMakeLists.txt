@@ -125,6 +125,7 @@ add_library(
   tiling/block_contraction.cc
   tiling/blocked_sweep.cc
   tiling/contraction.cc
+  tiling/copy_reused_reads.cc
   tiling/dot_schedule.cc
   tiling/few_queries.cc
   tiling/few_rows.cc

@@ -115,6 +115,7 @@ absl::Status Pipeline::to_final_nests(mlir::ModuleOp module, const Backend& back
   const Machine machine = backend.machine();
   Passes passes(module, options_);
   passes.add("prepare-dots", prepare_dots, machine);
+  passes.add("copy-reused-reads", copy_reused_reads, machine);
   passes.add("hoist-nests", hoist_nests);
   passes.add("coalesce-axes", coalesce_axes);
   passes.add("reuse-gathered-rows", reuse_gathered_rows, machine);

@@ -11,6 +11,7 @@
 
 #include "lower/codegen/llvm.h"
 #include "lower/cpu/cpu.h"
+#include "lower/dialect/tile_builder.h"
 #include "lower/tiling/reducer.h"
 
 namespace axle::lower {
@@ -66,10 +67,7 @@ void make_shared_memory_dynamic(llvm::Module& device) {
 }
 
 bool has_narrow_dot(mlir::ModuleOp fused) {
-  const auto is_narrow = [](mlir::Value wide) {
-    auto cast = wide.getDefiningOp<tile::MapOp>();
-    return cast && cast.getKind() == ScalarOp::cast && is_narrow_float(tile::dtype_of(cast.getInputs()[0]));
-  };
+  const auto is_narrow = [](mlir::Value wide) { return is_narrow_float(tile::dtype_of(tile::before_cast(wide))); };
   const auto visit = [&](tile::FoldOp fold) {
     return mlir::WalkResult(mlir::failure(is_product(fold) && llvm::all_of(fold.getInputs(), is_narrow)));
   };

@@ -25,17 +25,14 @@ constexpr std::int64_t cached_elements = 8 << 20;
 
 // The bf16 or f16 of which an f32 is the widening, or null.
 Value narrow_behind(Value wide) {
-  auto cast = wide.getDefiningOp<tile::MapOp>();
-  const bool widens = cast && cast.getKind() == ScalarOp::cast && tile::dtype_of(wide) == DType::f32 &&
-                      is_narrow_float(tile::dtype_of(cast.getInputs()[0]));
-  return widens ? cast.getInputs()[0] : Value();
+  const Value narrow = tile::before_cast(wide);
+  return tile::dtype_of(wide) == DType::f32 && is_narrow_float(tile::dtype_of(narrow)) ? narrow : Value();
 }
 
 // The f32 of which a narrow float is the rounding, or else itself.
 Value before_rounding(Value narrow) {
-  auto cast = narrow.getDefiningOp<tile::MapOp>();
-  const bool rounds = cast && cast.getKind() == ScalarOp::cast && tile::dtype_of(cast.getInputs()[0]) == DType::f32;
-  return rounds ? cast.getInputs()[0] : narrow;
+  const Value wide = tile::before_cast(narrow);
+  return tile::dtype_of(wide) == DType::f32 ? wide : narrow;
 }
 
 bool is_plain_exp_sum(tile::FoldOp fold) {

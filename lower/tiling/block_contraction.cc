@@ -40,9 +40,7 @@ int best_axis(const Nest& nest, AxisSet candidates, llvm::ArrayRef<Access> acces
 Access first_write(const Nest& nest) { return Access(nest.writes.front().ops.front()); }
 
 bool is_widened_byte(Value value) {
-  auto cast = value.getDefiningOp<tile::MapOp>();
-  return cast && cast.getKind() == ScalarOp::cast && tile::dtype_of(cast.getInputs()[0]) == DType::i8 &&
-         tile::dtype_of(value) == DType::f32;
+  return tile::dtype_of(tile::before_cast(value)) == DType::i8 && tile::dtype_of(value) == DType::f32;
 }
 
 }  // namespace

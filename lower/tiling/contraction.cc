@@ -1,5 +1,6 @@
 #include "lower/tiling/contraction.h"
 
+#include "lower/dialect/tile_builder.h"
 #include "lower/tiling/reducer.h"
 
 namespace axle::lower {
@@ -32,9 +33,7 @@ std::tuple<bool, bool, std::int64_t, bool, std::int64_t> fitness(const Nest& nes
 }  // namespace
 
 std::optional<Access> read_behind(mlir::Value operand) {
-  auto cast = operand.getDefiningOp<tile::MapOp>();
-  if (cast && cast.getKind() == ScalarOp::cast) operand = cast.getInputs()[0];
-  auto read = operand.getDefiningOp<tile::ReadOp>();
+  auto read = tile::before_cast(operand).getDefiningOp<tile::ReadOp>();
   return read ? std::optional(Access(read)) : std::nullopt;
 }
 

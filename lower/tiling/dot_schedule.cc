@@ -7,6 +7,7 @@
 
 #include <numeric>
 
+#include <axle/abi.h>
 #include <llvm/Support/MathExtras.h>
 
 #include "lower/tiling/block_chain.h"
@@ -25,8 +26,6 @@ constexpr std::int64_t key_block_steps = 10;
 constexpr std::int64_t most_rows = 12;
 constexpr std::int64_t least_row_steps = 4;
 constexpr std::int64_t short_rows = 64;
-
-std::int64_t divide_up(std::int64_t a, std::int64_t b) { return llvm::divideCeilSigned(a, b); }
 
 class DotScheduler {
  public:
@@ -48,16 +47,6 @@ class DotScheduler {
     if (dot_.rows == 0) return finish(nest_.points(dot_.depth).bound());
     const int rows = row_axis();
     tile_rows(rows, columns);
-    const std::int64_t step = tiling(rows).step();
-    const std::int64_t others =
-        std::max<std::int64_t>(1, nest_.points(nest_.grid & ~axis_bit(rows)).bound() / tiling(columns).step());
-    const std::int64_t steps = divide_up(nest_.length(rows), step);
-    const std::int64_t for_threads = std::min(divide_up(4 * machine_.few_tasks, others), steps / least_row_steps);
-    const std::int64_t blocks =
-        std::max({divide_up(steps, rows_in_scratch(columns, 0) / step), for_threads, std::int64_t{1}});
-    tiling(rows).span = divide_up(steps, blocks) * step;
-    move_innermost(rows);
-    move_innermost(columns);
     const std::optional<Access> left = read_behind(dot_.left);
     const auto stride = left ? left->stride_along(nest_.variable(schedule_.in_order(dot_.depth).back())) : std::nullopt;
     const bool is_strided = stride.value_or(1).bound() * element_bytes() > friendly_stride;
@@ -65,12 +54,23 @@ class DotScheduler {
     const bool is_deep = nest_.points(dot_.depth).bound() > 2 * block;
     if (const std::int64_t run = transposing_run(rows, columns); (is_deep || run > 1) && !sums_blocks(nest_))
       schedule_.blocking = {rows, block, run};
+    tiling(columns).span = column_span(columns);
+    const std::int64_t step = tiling(rows).step();
+    const std::int64_t others =
+        std::max<std::int64_t>(1, nest_.points(nest_.grid & ~axis_bit(rows)).bound() / tiling(columns).span);
+    const std::int64_t steps = divide_up(nest_.length(rows), step);
+    const std::int64_t for_threads = std::min(divide_up(4 * machine_.few_tasks, others), steps / least_row_steps);
+    const std::int64_t blocks =
+        std::max({divide_up(steps, rows_in_scratch(columns, 0) / step), for_threads, std::int64_t{1}});
+    tiling(rows).span = divide_up(steps, blocks) * step;
+    move_innermost(rows);
+    move_innermost(columns);
     return finish(nest_.points(dot_.depth).bound());
   }
 
   Schedule fat_chain(const Chain& chain) && {
     const int keys = std::countr_zero(chain.keys);
-    const int values = chain.values != 0 ? longest(chain.values) : -1;
+    const int values = chain.values != 0 ? nest_.longest(chain.values) : -1;
     std::int64_t unroll = machine_.live_vectors / 4;
     int queries = 0;
     // Narrower tiles leave scratch for more values; scores are computed again for each span of those.
@@ -103,7 +103,7 @@ class DotScheduler {
     }
     const AxisSet queries = dot_.columns & nest_.grid & ~nest_.parts;
     if (queries != 0) {
-      const int axis = longest(queries);
+      const int axis = nest_.longest(queries);
       if (tile::NestOp(nest_.op).getFat()) give_threads(axis, machine_.threads);
       const std::int64_t room = (machine_.is_gpu() || chain.values != 0 ? 2 * vectors : vectors) / held;
       tiling(axis).unroll = llvm::bit_floor<std::uint64_t>(
@@ -112,7 +112,7 @@ class DotScheduler {
         tiling(axis).unroll = nest_.length(axis);
     }
     if (chain.keys != 0) {
-      const int keys = longest(chain.keys);
+      const int keys = nest_.longest(chain.keys);
       move_innermost(keys);
       give_threads(keys, machine_.threads);
       tiling(keys).unroll = machine_.is_gpu() ? 2 : 4;
@@ -129,10 +129,6 @@ class DotScheduler {
  private:
   AxisTiling& tiling(int axis) { return schedule_.axes[axis]; }
   std::int64_t element_bytes() const { return size_of(tile::dtype_of(dot_.left)); }
-
-  int longest(AxisSet axes) const {
-    return std::ranges::max(axes_in(axes), {}, [&](int axis) { return nest_.length(axis); });
-  }
 
   // One that fills several tiles in every call goes before one that only may. Of equals it is the last, along which
   // elements usually lie closest.
@@ -174,6 +170,14 @@ class DotScheduler {
     };
     if (is_known && length < short_rows && !is_filled(rows.unroll) && is_filled(rows.unroll - 1)) --rows.unroll;
     rows.tail_unroll = is_known ? nest_.length(axis) % rows.unroll : rows.unroll / 2;
+  }
+
+  // Narrow tiles that go down long rows would use few of the caches' sets. So they cross a whole panel before they move
+  // down, where that leaves enough tasks.
+  std::int64_t column_span(int columns) {
+    const std::int64_t step = tiling(columns).step();
+    const bool is_wide = nest_.length(columns) >= machine_.few_tasks * AXLE_PANEL;
+    return is_wide && !schedule_.blocking && AXLE_PANEL % step == 0 ? AXLE_PANEL : step;
   }
 
   // How many rows of sums fit beside `taken` rows of other data.

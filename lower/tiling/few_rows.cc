@@ -22,10 +22,6 @@ constexpr std::int64_t least_depth = 128;
 constexpr std::int64_t brief_products = 32 << 20;
 constexpr std::int64_t most_thin_tokens = 64;
 
-int longest(const Nest& nest, AxisSet axes) {
-  return std::ranges::max(axes_in(axes), {}, [&](int axis) { return nest.length(axis); });
-}
-
 }  // namespace
 
 std::optional<FewRows> FewRows::of(const Nest& nest) {
@@ -52,8 +48,8 @@ std::int64_t FewRows::tokens_for_tiles() const {
 Schedule FewRows::schedule(const Machine& machine) const {
   Schedule schedule;
   schedule.axes.resize(nest_.axes.size());
-  const int tokens = longest(nest_, tokens_);
-  const int outputs = longest(nest_, outputs_);
+  const int tokens = nest_.longest(tokens_);
+  const int outputs = nest_.longest(outputs_);
   const auto power = [](std::int64_t n) { return static_cast<std::int64_t>(llvm::PowerOf2Ceil(n)); };
 
   AxisTiling& depth = schedule.axes[depth_];

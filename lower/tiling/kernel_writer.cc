@@ -180,7 +180,7 @@ class KernelWriter {
         })
         .Case([&](tile::ReadOp) {
           const Address place = address(Access(op));
-          prefetch(Access(op), place);
+          prefetch(Access(op), place, age_of(op->getResult(0)));
           prefetch_along_depth(Access(op), place);
           return b_.load(place, tile::dtype_of(op->getResult(0)));
         })
@@ -218,9 +218,13 @@ class KernelWriter {
   // What a GPU aligns decides the order of sums, so it goes by offsets and not by addresses.
   Value row_start(int axis) {
     if (tiling(axis).aligned_access != nullptr) return offset(Access(tiling(axis).aligned_access), axis);
-    const Access access(tiling(axis).aligned_store);
+    return first_address(Access(tiling(axis).aligned_store), axis);
+  }
+
+  // In elements, at the start of the current step.
+  Value first_address(const Access& access, int skipped) {
     return b_.add(tile::AddressOp::create(b_, b_.getI64Type(), b_.capture(access.buffer())),
-                  offset(access, axis, [&](Value index) { return first_of(index); }));
+                  offset(access, skipped, [&](Value index) { return first_of(index); }));
   }
 
   Address address(const Access& access) {
@@ -256,8 +260,7 @@ class KernelWriter {
 
   // The first sweep over some data asks for what its own loop will soon need. The second finds that in cache, which
   // leaves memory free to fetch the next rows.
-  void prefetch(const Access& access, const Address& place) {
-    const int age = age_of(access.op()->getResult(0));
+  void prefetch(const Access& access, const Address& place, int age) {
     if (machine_.prefetch_bytes == 0 || !place.along || nest_.bytes_of(access).bound() < least_prefetched_bytes) return;
     const AxisSet axes = nest_.axes_of(access.op());
     const bool is_cached = age > 0 && schedule_.keeps_rows_cached;
@@ -344,14 +347,23 @@ class KernelWriter {
     place.mask = b_.both(place.mask, condition);
     const Extent bytes = nest_.bytes_of(access);
     if (!place.along || place.mask || !may_stream(access)) return b_.store(value, place);
-    if (machine_.streams(bytes.least())) return b_.store(value, place, /*is_streaming=*/true);
-    const Value is_large = b_.map(ScalarOp::greater_equal, {b_.extent(bytes), b_.integer(machine_.streaming_bytes)});
-    auto choice = mlir::scf::IfOp::create(b_, is_large, /*withElseRegion=*/true);
+    Value streams;
+    if (!machine_.streams(bytes.least()))
+      streams = b_.map(ScalarOp::greater_equal, {b_.extent(bytes), b_.integer(machine_.streaming_bytes)});
+    if (schedule_.prefetches_stores) streams = b_.both(streams, starts_vector(access));
+    if (!streams) return b_.store(value, place, /*is_streaming=*/true);
+    auto choice = mlir::scf::IfOp::create(b_, streams, /*withElseRegion=*/true);
     const mlir::OpBuilder::InsertionGuard guard(b_);
-    for (mlir::Block* branch : {choice.thenBlock(), choice.elseBlock()}) {
-      b_.setInsertionPointToStart(branch);
-      b_.store(value, place, branch == choice.thenBlock());
-    }
+    b_.setInsertionPointToStart(choice.thenBlock());
+    b_.store(value, place, /*is_streaming=*/true);
+    b_.setInsertionPointToStart(choice.elseBlock());
+    if (schedule_.prefetches_stores) prefetch(access, place, /*age=*/0);
+    b_.store(value, place);
+  }
+
+  Value starts_vector(const Access& access) {
+    const Value lanes = b_.integer(machine_.vector_bytes / size_of(tile::dtype_of(access.buffer())));
+    return b_.map(ScalarOp::equal, {b_.map(ScalarOp::remainder, {first_address(access, -1), lanes}), b_.integer(0)});
   }
 
   const Nest& nest_;

@@ -133,6 +133,10 @@ std::int64_t Nest::length(int axis) const {
   return std::max<std::int64_t>(1, Extent::min(whole, tile::AxisOp(axes[axis]).getChunk().value_or(whole)).bound());
 }
 
+int Nest::longest(AxisSet set) const {
+  return std::ranges::max(axes_in(set), {}, [&](int axis) { return length(axis); });
+}
+
 Extent Nest::points(AxisSet set) const {
   // The parts of an axis make up its extent together, so they count only where the axis itself does not.
   for (const int axis : axes_in(set)) {

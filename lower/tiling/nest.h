@@ -69,6 +69,8 @@ class Nest {
   bool is_limited(int axis) const { return tile::AxisOp(axes[axis]).getLimit() != nullptr; }
   // The most values that the axis takes within one task's rows, and at least 1.
   std::int64_t length(int axis) const;
+  // The first of the longest axes.
+  int longest(AxisSet set) const;
   Extent points(AxisSet set) const;
   Extent bytes_of(const Access& access) const {
     return points(axes_of(access.op())) * size_of(tile::dtype_of(access.buffer()));

@@ -150,11 +150,10 @@ class Preparer {
 
   // Keeps the operand's own type, where the dot only widens it.
   void store_narrow(const Operand& operand) const {
-    auto cast = operand.value.getDefiningOp<tile::MapOp>();
-    const bool widens = cast && cast.getKind() == ScalarOp::cast &&
-                        size_of(tile::dtype_of(cast.getInputs()[0])) < size_of(tile::dtype_of(cast));
-    if (!widens) return store(operand.value, Layout(operand.axes));
-    cast.getInputsMutable().assign(Producer(nest_.op).pass(cast.getInputs()[0], Layout(operand.axes)));
+    const Value narrow = tile::before_cast(operand.value);
+    if (size_of(tile::dtype_of(narrow)) >= size_of(tile::dtype_of(operand.value)))
+      return store(operand.value, Layout(operand.axes));
+    operand.value.getDefiningOp()->setOperand(0, Producer(nest_.op).pass(narrow, Layout(operand.axes)));
   }
 
   void prepare_thin() const {

@@ -25,13 +25,15 @@ constexpr double lane_merge_cost = 10;
 // Of the block that a CPU task transposes.
 constexpr double transposed_side = 64;
 constexpr std::int64_t scattered_run = 2048;
+constexpr std::int64_t band_spans = 32;
+constexpr std::int64_t conflicting_row = 1024;
+constexpr std::int64_t wide_strip_bytes = 1024;
 
 // Enough independent work in a step to hide the latency of arithmetic, and rows side by side to hide that of memory.
 constexpr std::int64_t usual_unroll = 4;
 // The arithmetic that one step may unroll to, which bounds code size.
 constexpr std::int64_t step_cost_limit = 512;
 
-std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 std::int64_t ceil_power(std::int64_t n) { return static_cast<std::int64_t>(llvm::PowerOf2Ceil(n)); }
 std::int64_t floor_power(std::int64_t n) { return std::int64_t{1} << llvm::Log2_64(std::max<std::int64_t>(n, 1)); }
 
@@ -48,7 +50,9 @@ class Scheduler {
       align_rows();
     }
     choose_unrolling();
+    widen_strip();
     choose_spans();
+    choose_band();
     plan_cache_use();
     align_stores();
   }
@@ -121,7 +125,13 @@ class Scheduler {
         vectors *= static_cast<double>(divide_up(length, lane_count(*axis))) / static_cast<double>(length);
       }
       auto cost = static_cast<double>(element_cost(&op));
-      if (mlir::isa<tile::ReadOp, tile::WriteOp>(op)) cost = access_cost(Access(&op), axis);
+      if (mlir::isa<tile::ReadOp, tile::WriteOp>(op)) {
+        const Access access(&op);
+        cost = access_cost(access, axis);
+        // What is too large to be copied first is transposed again for each row that sweeps it.
+        if (!machine_.is_gpu() && (axes & ~nest_.grid) != 0 && bytes_of(access) > machine_.cache_bytes)
+          cost += (cost - contiguous_cost) * (points(nest_.grid & ~axes) - 1);
+      }
       total += vectors * cost;
       if (mlir::isa<tile::FoldOp>(op) && axis && !has_axis(nest_.grid, *axis)) {
         total += points(nest_.grid) * lane_merge_cost * op.getNumResults();
@@ -164,6 +174,20 @@ class Scheduler {
       vectors_ = std::min(vectors_, machine_.live_vectors * (machine_.vector_bytes / 4) / lane_count(axis));
     }
     vectors_ = std::max<std::int64_t>(vectors_, 1);
+  }
+
+  // The rows of a narrow strip that lie a multiple of a page apart evict one another from the caches. A running sum
+  // down them has no second sweep to split off, so it takes a wide strip instead, whose totals wait on the stack.
+  void widen_strip() {
+    if (!nest_.running_sum || has_inner_lanes() || lanes_ == 0 || !machine_.streams(bytes_of(accesses_.front())))
+      return;
+    const int axis = std::countr_zero(lanes_);
+    const std::int64_t share = nest_.length(axis) / machine_.few_tasks / lane_count(axis);
+    if (!nest_.extent(axis).is_multiple_of(conflicting_row)) return;
+    tiling(axis).unroll =
+        floor_power(std::min({wide_strip_bytes / machine_.vector_bytes, share, step_cost_limit / schedule_.cost}));
+    tiling(nest_.number_of(tile::RunningSumOp(nest_.running_sum).getAxis().getDefiningOp<tile::AxisOp>())).unroll = 1;
+    schedule_.prefetches_stores = true;
   }
 
   void choose_partner() {
@@ -350,6 +374,19 @@ class Scheduler {
       grid.span = steps * grid.step();
       elements *= static_cast<double>(steps);
     }
+  }
+
+  // An operand that every row of the grid sweeps, as in distances between two sets, should be found in cache again.
+  void choose_band() {
+    const llvm::SmallVector<int> grid = schedule_.in_order(nest_.grid);
+    if (machine_.is_gpu() || nest_.folds.empty() || grid.size() < 2 || nest_.grid != tiled_grid()) return;
+    const auto is_swept_again = [&](const Access& access) {
+      const AxisSet axes = nest_.axes_of(access.op());
+      const Extent row = nest_.points(axes & (~nest_.grid | axis_bit(grid.back())));
+      return has_axis(axes, grid.back()) && !has_axis(axes, grid[grid.size() - 2]) &&
+             (row * size_of(tile::dtype_of(access.buffer()))).bound() > machine_.cache_bytes;
+    };
+    if (llvm::any_of(accesses_, is_swept_again)) schedule_.band = band_spans;
   }
 
   void plan_cache_use() {

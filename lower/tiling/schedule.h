@@ -8,6 +8,8 @@
 
 namespace axle::lower {
 
+constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
 // One step along an axis covers `unroll` groups of `threads` runs of `run` adjacent values.
 struct AxisTiling {
   std::int64_t unroll = 1;
@@ -59,6 +61,8 @@ struct Schedule {
   std::int64_t cost = 1;
   // Whether a later sweep finds in cache what the first one read.
   bool keeps_rows_cached = false;
+  // Whether stores that cannot be streamed ask for their lines ahead, as loads do.
+  bool prefetches_stores = false;
   // Values that the first sweep to need them leaves in scratch memory for the others.
   llvm::SmallVector<mlir::Value> kept;
   std::optional<Blocking> blocking;

@@ -10,6 +10,10 @@ namespace axle::lower {
 // would be computed many times, or that lie badly for a fat dot, are first stored by nests of their own.
 void prepare_dots(mlir::ModuleOp module, const Machine& machine);
 
+// A small operand that a CPU's nest uses many times, and that does not lie along its lanes, is first copied so that it
+// does.
+void copy_reused_reads(mlir::ModuleOp module, const Machine& machine);
+
 // Moves out of each scan the nests that give the same in every step, such as those that lay out a dot's weight.
 void hoist_nests(mlir::ModuleOp module);
 

@@ -99,6 +99,19 @@ TEST_P(Serial, CumsumTakesAnyAxis) {
   expect_as_reference({jumbled(i64, {{"row", 30'001}, {"column", 5}}, 99)}, sums);
 }
 
+TEST_P(Serial, CumsumTakesWideStripsOfALargeMatrix) {
+  if (GetParam().target != AXLE_CPU) GTEST_SKIP() << "only a CPU has such strips";
+  constexpr std::int64_t columns = 2048;
+  const std::vector<Dim> dims = {{"row", 2051}, {"column", columns}};
+  const auto first_row = [](std::int64_t i) { return static_cast<Real>(i % columns % 37); };
+  const auto sum_so_far = [&](std::int64_t i) {
+    const std::int64_t rows = i / columns + 1;
+    return static_cast<Real>(rows) * first_row(i);
+  };
+  const auto sums = [](Builder, const Values& x) { return Values{cumsum(x[0], "row")}; };
+  expect_outputs({Array::tabulate(f32, dims, first_row)}, sums, {Array::tabulate(f32, dims, sum_so_far)});
+}
+
 Formula greatest(const char* axis, std::int64_t k) {
   return [=](Builder, const Values& x) {
     const auto [values, indices] = top_k(x[0], axis, {"best", k});

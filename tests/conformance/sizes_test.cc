@@ -96,6 +96,22 @@ TEST_P(Sizes, FunctionsShareParams) {
   EXPECT_EQ(total->front()[0], 66);
 }
 
+TEST_P(Sizes, RowsThatSweepALargeOperandGoInBands) {
+  if (GetParam().target != AXLE_CPU) GTEST_SKIP() << "only a CPU has such bands";
+  expect_as_reference(
+      {noise({{"query", 37}, {"depth", 67}}), noise({{"point", 2003}, {"depth", 67}})},
+      [](Builder, const Values& x) { return Values{sum(abs(broadcast(x[0], x[1].dim("point")) - x[1]), "depth")}; });
+}
+
+TEST_P(Sizes, ADepthwiseFilterServesManyPositions) {
+  const Formula convolve = [](Builder, const Values& x) {
+    const Value y = dot(window(x[0], "token", {"tap", 3}, {.padding = 1}), x[1], "tap");
+    return Values{y, grad(sum(y * x[0]), x[0])};
+  };
+  expect_within({{"token", 1000}}, {noise({{"token", 301}, {"channel", 21}}), noise({{"channel", 21}, {"tap", 3}})},
+                convolve, convolve, 0);
+}
+
 AXLE_ON_EVERY_TARGET(Sizes);
 
 // The table's pages are never written, and so cost no memory. The other targets would copy it.

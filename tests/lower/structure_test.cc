@@ -66,6 +66,27 @@ TEST(GpuLatency, ANormAndALayerOnOneTokenTakeAKernelEach) {
   EXPECT_EQ(count(checked(module.dump(Stage::tiles, options)), "tile.launch"), 2);
 }
 
+TEST(CpuLanes, ADepthwiseFilterIsTransposedOnce) {
+  const Module module = traced([](Builder b) {
+    const Value x = b.input("x", DType::f32, {{"token", 1000}, {"channel", 96}});
+    const Value filter = b.param("filter", DType::f32, {{"channel", 96}, {"tap", 3}});
+    b.output("y", dot(window(x, "token", {"tap", 3}), filter, "tap"));
+  });
+  const std::string tiles = dump(module, Stage::tiles);
+  EXPECT_EQ(count(tiles, "tile.launch"), 2);
+  EXPECT_EQ(count(tiles.substr(tiles.rfind("tile.kernel")), "along \"tap"), 0);
+}
+
+TEST(CpuLanes, ALargeOperandIsNotTransposedForEachRow) {
+  const Module module = traced([](Builder b) {
+    const Value points = b.input("points", DType::f32, {{"point", 20'000}, {"depth", 128}});
+    const Value queries = b.input("queries", DType::f32, {{"query", 256}, {"depth", 128}});
+    b.output("y", sum(abs(broadcast(queries, points.dim("point")) - points), "depth"));
+  });
+  const std::string tiles = dump(module, Stage::tiles);
+  EXPECT_FALSE(std::regex_search(tiles, std::regex(R"(point\.r = \d+ lanes)")));
+}
+
 TEST_P(Structures, GatheredLogitsAreNeverStoredHoweverTheLossIsSpelled) {
   const std::array<std::function<Value(Value, Value)>, 6> spellings = {
       library_loss,
@@ -355,6 +376,46 @@ TEST_P(Structures, AScanKeepsOnlyWhatWaitsForItsCarry) {
   EXPECT_EQ(dump(checked(Module::parse(text, "model.mlir")), Stage::axle, GetParam()), text);
   // A dot with its epilogue forward; the slope and a dot backward.
   EXPECT_EQ(launches_in_scans(dump(module, Stage::tiles, GetParam())), (std::vector{1, 2}));
+}
+
+TEST_P(Structures, ChecksShareTheirKernel) {
+  const auto follow = [](int links) {
+    return structure_of([=](Builder b) {
+      const Value next = b.input("next", DType::i32, {{"i", 16}});
+      Value at = next;
+      for (int i = 0; i < links; ++i) at = gather(next, at, "i");
+      b.output("at", at);
+    });
+  };
+  EXPECT_EQ(follow(40).kernels, follow(10).kernels);
+}
+
+// Each layer's activations lie elsewhere in the workspace, at a place that depends on the batch.
+TEST_P(Structures, TrainedLayersShareTheCodeThatLaunchesThem) {
+  const auto functions = [](int layers) {
+    const Module module = traced([=](Builder b) {
+      Value x = b.input("x", DType::f32, {{"batch", Extent::dynamic("batch", 8)}, {"i", 64}});
+      for (int i = 0; i < layers; ++i)
+        x = tanh(rename(dot(x, b.param("w" + std::to_string(i), DType::f32, {{"i", 64}, {"j", 64}}), "i"), "j", "i"));
+      optim::minimize(b, sum(x), optim::SGD{});
+    });
+    return count(dump(module, Stage::kernels, GetParam()), "func.func");
+  };
+  EXPECT_LT(functions(24), functions(8) + 16);
+}
+
+// The narrow layers come first, and must not take places that the wide ones then outgrow.
+TEST_P(Structures, SmallTemporariesFillTheTimeBetweenLargeOnes) {
+  const Structure structure = structure_of([](Builder b) {
+    Value x = b.input("x", DType::f32, {{"row", 512}, {"i", 64}});
+    int layer = 0;
+    for (const i64 width : {64, 64, 1024, 64, 64, 1024, 64, 1024, 64}) {
+      const Value w = b.param("w" + std::to_string(layer++), DType::f32, {x.dim("i"), {"j", width}});
+      x = rename(tanh(dot(x, w, "i")), "j", "i");
+    }
+    b.output("y", x);
+  });
+  EXPECT_LT(structure.workspace_bytes, 512 * 1024 * 4 * 3 / 2);
 }
 
 TEST_P(Structures, ALongChainNeedsNoDeepStack) {
