@@ -1,6 +1,14 @@
 option(AXLE_STATIC_LLVM "Link LLVM and MLIR statically, for machines that have neither" OFF)
 
-find_program(AXLE_LLVM_CONFIG NAMES llvm-config-22 llvm-config REQUIRED)
+function(axle_is_llvm_22 result program)
+  execute_process(COMMAND ${program} --version OUTPUT_VARIABLE version ERROR_QUIET)
+  if(NOT version MATCHES "^22[.]")
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+
+# The first on the PATH, so that an active conda environment goes before the system.
+find_program(AXLE_LLVM_CONFIG NAMES llvm-config-22 llvm-config NAMES_PER_DIR VALIDATOR axle_is_llvm_22 REQUIRED)
 execute_process(COMMAND ${AXLE_LLVM_CONFIG} --prefix OUTPUT_VARIABLE llvm_prefix OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(MLIR 22.1 CONFIG REQUIRED HINTS ${llvm_prefix})
 set(AXLE_LLVM_TOOLS ${LLVM_TOOLS_BINARY_DIR} PARENT_SCOPE)
