@@ -195,9 +195,9 @@ TEST_P(Limits, OfManyArgumentsOnlyInputsMayOverlap) {
   ASSERT_NO_FATAL_FAILURE(load(model));
   std::array<float, 8> memory = {0, 1, 2, 3, 4, 5, 6, 7};
   const auto call_at = [&](int narrow, int first, int second) -> std::string {
-    const auto arguments = tensors(View<float, "i">(&memory[1], 6), View<float>(&memory[narrow]),
-                                   View<float>(&memory[first]), View<float>(&memory[second]));
-    return executable_->session().call_host(0, arguments).message();
+    const auto at = [&](int place) { return View<float>(&memory[place]); };
+    const View<float, "i"> wide(&memory[1], 6);
+    return executable_->session().call_host(0, tensors(wide, at(narrow), at(first), at(second))).message();
   };
   EXPECT_THAT(call_at(2, 0, 5), testing::HasSubstr("output 'second' overlaps input 'wide'"));
   EXPECT_THAT(call_at(2, 7, 7), testing::HasSubstr("output 'second' overlaps output 'first'"));
