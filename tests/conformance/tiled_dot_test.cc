@@ -60,6 +60,7 @@ Array product(const Array& x, const Array& y, const Dims& summed, DType dtype, c
   const Operand a(x, dims, summed);
   const Operand b(y, dims, summed);
   return Array::tabulate(dtype, dims, [&](Size i) {
+    if (a.terms.empty()) return 0;
     return sum_of_products(a.values.data() + a.starts[i], a.terms.data(), b.values.data() + b.starts[i], b.terms.data(),
                            std::ssize(a.terms));
   });
