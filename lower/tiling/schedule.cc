@@ -9,6 +9,7 @@
 #include <axle/limits.h>
 #include <llvm/Support/MathExtras.h>
 
+#include "lower/tiling/contraction.h"
 #include "lower/tiling/dot_schedule.h"
 #include "lower/tiling/reducer.h"
 #include "lower/tiling/reuse.h"
@@ -37,9 +38,20 @@ constexpr std::int64_t step_cost_limit = 512;
 std::int64_t ceil_power(std::int64_t n) { return static_cast<std::int64_t>(llvm::PowerOf2Ceil(n)); }
 std::int64_t floor_power(std::int64_t n) { return std::int64_t{1} << llvm::Log2_64(std::max<std::int64_t>(n, 1)); }
 
+// The dynamic side of a thin dot whose other side would fill tiles. Only calls in which it is short come here.
+AxisSet short_axes(const Nest& nest, const Machine& machine) {
+  const std::optional<Contraction> dot = machine.is_gpu() ? std::nullopt : as_contraction(nest);
+  if (!dot) return 0;
+  for (const auto& [side, other] : {std::pair(dot->rows, dot->columns), std::pair(dot->columns, dot->rows)}) {
+    if (!nest.points(side).is_static() && nest.points(other).least() >= machine.vector_bytes) return side;
+  }
+  return 0;
+}
+
 class Scheduler {
  public:
-  Scheduler(const Nest& nest, const Machine& machine) : nest_(nest), machine_(machine), inner_(nest.inner_loops()) {
+  Scheduler(const Nest& nest, const Machine& machine)
+      : nest_(nest), machine_(machine), inner_(nest.inner_loops()), short_(short_axes(nest, machine)) {
     schedule_.axes.resize(nest.axes.size());
     measure();
     choose_lanes();
@@ -119,8 +131,8 @@ class Scheduler {
       const AxisSet axes = working_axes(nest_, &op);
       if ((axes & scope) == 0) continue;
       const auto axis = (axes & lanes) != 0 ? std::optional(std::countr_zero(axes & lanes)) : std::nullopt;
-      double vectors = points(axes);
-      if (axis) {
+      double vectors = points(axes & ~short_);
+      if (axis && !has_axis(short_, *axis)) {
         const std::int64_t length = nest_.length(*axis);
         vectors *= static_cast<double>(divide_up(length, lane_count(*axis))) / static_cast<double>(length);
       }
@@ -130,11 +142,11 @@ class Scheduler {
         cost = access_cost(access, axis);
         // What is too large to be copied first is transposed again for each row that sweeps it.
         if (!machine_.is_gpu() && (axes & ~nest_.grid) != 0 && bytes_of(access) > machine_.cache_bytes)
-          cost += (cost - contiguous_cost) * (points(nest_.grid & ~axes) - 1);
+          cost += (cost - contiguous_cost) * (points(nest_.grid & ~axes & ~short_) - 1);
       }
       total += vectors * cost;
       if (mlir::isa<tile::FoldOp>(op) && axis && !has_axis(nest_.grid, *axis)) {
-        total += points(nest_.grid) * lane_merge_cost * op.getNumResults();
+        total += points(nest_.grid & ~short_) * lane_merge_cost * op.getNumResults();
       }
     }
     return total;
@@ -182,8 +194,8 @@ class Scheduler {
     if (!nest_.running_sum || has_inner_lanes() || lanes_ == 0 || !machine_.streams(bytes_of(accesses_.front())))
       return;
     const int axis = std::countr_zero(lanes_);
+    if (partner_ != 0 || !nest_.extent(axis).is_multiple_of(conflicting_row)) return;
     const std::int64_t share = nest_.length(axis) / machine_.few_tasks / lane_count(axis);
-    if (!nest_.extent(axis).is_multiple_of(conflicting_row)) return;
     tiling(axis).unroll =
         floor_power(std::min({wide_strip_bytes / machine_.vector_bytes, share, step_cost_limit / schedule_.cost}));
     tiling(nest_.number_of(tile::RunningSumOp(nest_.running_sum).getAxis().getDefiningOp<tile::AxisOp>())).unroll = 1;
@@ -430,6 +442,7 @@ class Scheduler {
   const Nest& nest_;
   const Machine& machine_;
   const llvm::SmallVector<AxisSet> inner_;
+  const AxisSet short_;
   std::vector<Access> accesses_;  // the heaviest first
   std::int64_t vectors_ = 1;      // of each value in one step
   std::int64_t sweeps_ = 0;       // that have loops of their own

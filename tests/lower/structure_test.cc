@@ -87,6 +87,14 @@ TEST(CpuLanes, ALargeOperandIsNotTransposedForEachRow) {
   EXPECT_FALSE(std::regex_search(tiles, std::regex(R"(point\.r = \d+ lanes)")));
 }
 
+TEST(CpuLanes, AThinDotIsScheduledForFewRows) {
+  const Module module = traced([](Builder b) {
+    const Value x = b.input("x", DType::f32, {{"batch", Extent::dynamic("batch", 256)}, {"depth", 256}});
+    b.output("y", dot(x, b.input("w", DType::f32, {{"out", 1024}, {"depth", 256}}), "depth"));
+  });
+  EXPECT_TRUE(std::regex_search(dump(module, Stage::tiles), std::regex(R"(multiply_add.*depth\.r = \d+ lanes)")));
+}
+
 TEST_P(Structures, GatheredLogitsAreNeverStoredHoweverTheLossIsSpelled) {
   const std::array<std::function<Value(Value, Value)>, 6> spellings = {
       library_loss,
