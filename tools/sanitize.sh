@@ -22,9 +22,6 @@ for sanitizers; do
   [[ $sanitizers == thread ]] || targets+=(runtime_allocation_test)
   cmake --build "$folder" --parallel "$(nproc)" --target "${targets[@]}"
   run=(ctest --test-dir "$folder" --parallel "$(nproc)" --output-on-failure --no-tests=error)
-  # The conformance suite's other targets take long, and share out no tasks that cpu does not.
-  filter='*'
-  [[ $sanitizers != thread ]] || filter='*/cpu:*_cpu:Soak.*'
-  GTEST_FILTER=$filter "${run[@]}" --label-regex cxx
+  "${run[@]}" --label-regex cxx
   "${run[@]}" --tests-regex '^(lower\.filecheck|tools\.(checkpoint|flags)\.)'
 done
