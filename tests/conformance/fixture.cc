@@ -38,15 +38,13 @@ absl::StatusOr<Executable> build_within(const Target& target, const std::vector<
 }
 
 void expect_results(absl::StatusOr<Executable> executable, const std::vector<Array>& inputs,
-                    const std::vector<Array>& expected, Real tolerance) {
+                    const std::vector<Array>& expected, const Allowance& allowance) {
   AXLE_ASSERT_OK(executable);
   const auto outputs = executable->call(inputs);
   AXLE_ASSERT_OK(outputs);
   ASSERT_EQ(outputs->size(), expected.size());
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    const auto allowed = [&](i64 j) {
-      return std::isfinite(expected[i][j]) ? tolerance * std::max<Real>(1, std::abs(expected[i][j])) : 0;
-    };
+    const auto allowed = [&](i64 j) { return std::isfinite(expected[i][j]) ? allowance(expected[i][j]) : 0; };
     EXPECT_TRUE(matches((*outputs)[i], expected[i], allowed)) << "output " << i;
   }
 }
@@ -67,6 +65,10 @@ absl::StatusOr<Executable> build(const Target& target, const std::vector<Array>&
   return build_within(target, inputs, formula, dynamic ? bounds : Bounds());
 }
 
+Allowance relative_allowance(Real tolerance) {
+  return [=](Real expected) { return tolerance * std::max<Real>(1, std::abs(expected)); };
+}
+
 void OnTarget::SetUp() {
   if (const std::string reason = why_unavailable(GetParam()); !reason.empty()) GTEST_SKIP() << reason;
 }
@@ -75,7 +77,8 @@ void OnTarget::expect_outputs(const std::vector<Array>& inputs, const Formula& f
                               const std::vector<Array>& expected, Real tolerance) {
   for (const bool dynamic : {false, true}) {
     SCOPED_TRACE(dynamic ? "dynamic extents" : "static extents");
-    ASSERT_NO_FATAL_FAILURE(expect_results(build(GetParam(), inputs, formula, dynamic), inputs, expected, tolerance));
+    ASSERT_NO_FATAL_FAILURE(
+        expect_results(build(GetParam(), inputs, formula, dynamic), inputs, expected, relative_allowance(tolerance)));
   }
 }
 
@@ -86,10 +89,10 @@ void OnTarget::expect_as_reference(const std::vector<Array>& inputs, const Formu
 }
 
 void OnTarget::expect_within(const Bounds& bounds, const std::vector<Array>& inputs, const Formula& formula,
-                             const Formula& reference, Real tolerance) {
+                             const Formula& reference, const Allowance& allowance) {
   const auto expected = on_reference(inputs, reference);
   AXLE_ASSERT_OK(expected);
-  expect_results(build_within(GetParam(), inputs, formula, bounds), inputs, *expected, tolerance);
+  expect_results(build_within(GetParam(), inputs, formula, bounds), inputs, *expected, allowance);
 }
 
 void OnTarget::expect_in_body_and_tail(const std::vector<Array>& inputs, const Formula& formula,

@@ -21,6 +21,11 @@ using Bounds = std::map<std::string, std::int64_t>;
 // An element may be off by this times the larger of 1 and its size. The values that tests quote have six decimals.
 inline constexpr Real six_decimals = 1.5e-6;
 
+// By how much an element may be off, given the expected one.
+using Allowance = std::function<Real(Real expected)>;
+// The tolerance times the larger of 1 and the element's size.
+Allowance relative_allowance(Real tolerance);
+
 // Traces `formula` on inputs of the arrays' types. With `dynamic`, each axis is bounded by more than its size.
 absl::StatusOr<Executable> build(const Target& target, const std::vector<Array>& inputs, const Formula& formula,
                                  bool dynamic);
@@ -35,7 +40,7 @@ class OnTarget : public testing::TestWithParam<Target> {
   void expect_as_reference(const std::vector<Array>& inputs, const Formula& formula, Real tolerance = 2e-5);
   // Tried only with these bounds. `formula` must give what `reference` gives on the reference target.
   void expect_within(const Bounds& bounds, const std::vector<Array>& inputs, const Formula& formula,
-                     const Formula& reference, Real tolerance);
+                     const Formula& reference, const Allowance& allowance);
   // For elementwise formulas on the axis "i": tries the arrays as given, which fit in a vector's tail, and repeated.
   void expect_in_body_and_tail(const std::vector<Array>& inputs, const Formula& formula,
                                const std::vector<Array>& expected, Real tolerance = 0);

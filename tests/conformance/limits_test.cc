@@ -50,7 +50,7 @@ class Limits : public InSession {
   static bool is_simulated() { return GetParam().target == AXLE_REFERENCE || GetParam().target == AXLE_CUDA_EMULATED; }
 
   void expect_as_reference_within(const Bounds& bounds, const std::vector<Array>& inputs, const Formula& formula) {
-    expect_within(bounds, inputs, formula, formula, 1e-4);
+    expect_within(bounds, inputs, formula, formula, [](Real) { return 1e-4; });
   }
 
   // Calls on data where it lies, which Executable would copy.

@@ -61,7 +61,7 @@ class Scans : public InSession {
   void expect_as_unrolled(const std::vector<Array>& inputs, const Program& program, Real tolerance = 2e-5) {
     const Formula unrolled = [&](Builder b, const Values& x) { return program(b, x, {.is_unrolled = true}); };
     const Formula scanned = [&](Builder b, const Values& x) { return program(b, x, {.is_unrolled = false}); };
-    expect_within({{"time", 8}}, inputs, scanned, unrolled, tolerance);
+    expect_within({{"time", 8}}, inputs, scanned, unrolled, relative_allowance(tolerance));
   }
 };
 

@@ -109,7 +109,7 @@ TEST_P(Sizes, ADepthwiseFilterServesManyPositions) {
     return Values{y, grad(sum(y * x[0]), x[0])};
   };
   expect_within({{"token", 1000}}, {noise({{"token", 301}, {"channel", 21}}), noise({{"channel", 21}, {"tap", 3}})},
-                convolve, convolve, 0);
+                convolve, convolve, relative_allowance(0));
 }
 
 AXLE_ON_EVERY_TARGET(Sizes);
